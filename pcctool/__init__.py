@@ -1,0 +1,1 @@
+"""Complete partial 3D scans and compress point clouds."""
