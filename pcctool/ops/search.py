@@ -1,0 +1,77 @@
+"""Nearest neighbours, Chamfer distances and farthest-point sampling on torch tensors.
+
+Clouds are finite float32 tensors, either batches (B, N, 3) or single clouds (N, 3); results follow suit.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from pcctool.ops.checks import check_same_device, check_tensor
+
+
+class Neighbours(NamedTuple):
+    squared_distances: Tensor  # (B, N, K) float32, ascending
+    indices: Tensor  # (B, N, K) int64, into the reference
+
+
+def knn(query: Tensor, reference: Tensor, k: int) -> Neighbours:
+    """Find for each query point (B, N, 3) its K = min(k, M) nearest reference points (B, M, 3).
+
+    The search is exact, and ties go to the lowest index. Gradients of the distances reach both clouds.
+    """
+    if query.ndim == reference.ndim == 2:
+        return Neighbours(*(result[0] for result in knn(query[None], reference[None], k)))
+    _check_cloud("query", query, "B")
+    _check_cloud("reference", reference, len(query))
+    check_same_device(query, reference)
+    k = min(k, reference.shape[1])
+    if k < 1:
+        raise ValueError("k must be at least 1, and the reference must hold a point")
+    from pcctool.ops import search_cpu
+
+    found = search_cpu.knn(query.detach().contiguous().numpy(), reference.detach().numpy(), k)
+    distances, indices = map(torch.from_numpy, found)
+    if torch.is_grad_enabled() and (query.requires_grad or reference.requires_grad):
+        nearest = reference.gather(1, indices.flatten(1)[..., None].expand(-1, -1, 3)).unflatten(1, indices.shape[1:])
+        distances = (query[:, :, None] - nearest).square().sum(-1)
+    return Neighbours(distances, indices)
+
+
+def chamfer_distances(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the squared distance from each point of `a` to `b` (B, N) and from each point of `b` to `a` (B, M)."""
+    return knn(a, b, 1).squared_distances[..., 0], knn(b, a, 1).squared_distances[..., 0]
+
+
+def farthest_points(points: Tensor, count: int) -> Tensor:
+    """Return (B, count) indices: 0, then always the point farthest from those already chosen.
+
+    Ties fall as they do in D-PCC's release. Once every distinct point is chosen, index 0 repeats.
+    """
+    if points.ndim == 2:
+        return farthest_points(points[None], count)[0]
+    _check_cloud("points", points, "B")
+    if not 1 <= count <= points.shape[1]:
+        raise ValueError(f"count must be from 1 to the number of points, {points.shape[1]}, not {count}")
+    from pcctool.ops import search_cpu
+
+    order = _tie_order(points.shape[1], points.device)
+    ranked = points.detach().index_select(1, order)
+    return order[torch.from_numpy(search_cpu.farthest_points(ranked.numpy(), count))]
+
+
+def _tie_order(count: int, device: torch.device) -> Tensor:
+    """Order indices by their last bits (ten at most) reversed, as a pairwise reduction over a CUDA block does."""
+    bits = min(10, count.bit_length() - 1)
+    lanes = torch.arange(1 << bits, device=device).view([2] * bits).permute([*reversed(range(bits))]).reshape(-1, 1)
+    order = (lanes + torch.arange(0, count, 1 << bits, device=device)).flatten()
+    return order[order < count]
+
+
+def _check_cloud(name: str, points: Tensor, batch: int | str) -> None:
+    check_tensor(name, points, (batch, "N", 3))
+    if points.numel() and not points.detach().abs().max() < 1e18:  # squares must stay finite in float32
+        raise ValueError(f"{name} has NaN, infinite or huge coordinates; remove those points first")
