@@ -1,0 +1,1 @@
+"""Training: shapes, the virtual scanner, losses and loops."""

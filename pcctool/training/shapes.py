@@ -1,0 +1,54 @@
+"""Meshes to train on: a packed corpus or a folder of the user's own."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from pcctool.errors import PcctoolError
+from pcctool.training.scanner import Mesh
+
+MESH_SUFFIXES = (".glb", ".gltf", ".obj", ".off", ".ply", ".stl")
+_CORPUS_KEYS = ("vertices", "faces", "vertex_offsets", "face_offsets")
+
+
+def load_meshes(source: Path) -> list[Mesh]:
+    """Read a `.npz` corpus, or every mesh below a folder; each comes back centred, with a diagonal of 1."""
+    meshes = []
+    for name, vertices, faces in _folder(source) if source.is_dir() else _corpus(source):
+        if not len(faces) or faces.min() < 0 or faces.max() >= len(vertices):
+            raise PcctoolError(f"{name} has no readable triangles; training needs meshes, not point clouds")
+        a, b, c = vertices[faces].transpose(1, 0, 2)
+        if not 0 < np.abs(np.cross(b - a, c - a)).sum() < np.inf:
+            raise PcctoolError(f"{name} has no surface, or coordinates that are not finite; repair or remove it")
+        meshes.append(unit_mesh(vertices, faces))
+    if not meshes:
+        raise PcctoolError(f"no meshes found; expected files that end in {', '.join(MESH_SUFFIXES)}")
+    return meshes
+
+
+def unit_mesh(vertices: np.ndarray, faces: np.ndarray) -> Mesh:
+    """Drop unused vertices, centre the bounding box on the origin and scale its diagonal to 1."""
+    used, faces = np.unique(faces, return_inverse=True)
+    low, high = vertices[used].min(axis=0), vertices[used].max(axis=0)
+    return Mesh((vertices[used] - (low + high) / 2) / np.linalg.norm(high - low), faces.reshape(-1, 3))
+
+
+def _corpus(path: Path) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    try:
+        with np.load(path) as corpus:
+            vertices, faces, v, f = (corpus[key] for key in _CORPUS_KEYS)
+    except (ValueError, KeyError, TypeError, EOFError) as error:
+        raise PcctoolError(f"expected a folder of meshes, or an .npz with {', '.join(_CORPUS_KEYS)}") from error
+    for i in range(len(v) - 1):
+        yield f"mesh {i}", vertices[v[i] : v[i + 1]].astype(np.float64), faces[f[i] : f[i + 1]].astype(np.int64)
+
+
+def _folder(folder: Path) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    import open3d
+
+    for path in sorted(folder.rglob("*")):
+        if path.suffix.lower() in MESH_SUFFIXES and not path.name.startswith("."):
+            with open3d.utility.VerbosityContextManager(open3d.utility.VerbosityLevel.Error):
+                mesh = open3d.io.read_triangle_mesh(path)
+            yield str(path.relative_to(folder)), np.array(mesh.vertices), np.array(mesh.triangles, np.int64)
