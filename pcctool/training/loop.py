@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from pcctool.atomic import atomic_write
 from pcctool.errors import PcctoolError
 from pcctool.training.optimiser import optimisers
 
@@ -67,9 +68,8 @@ def fit(model: nn.Module, losses: Losses, run: Run, *, lr: float, weight_decay: 
 
 def _save(path: Path, model: nn.Module, solvers: list[torch.optim.Optimizer], progress: Progress) -> None:
     state = {"model": model.state_dict(), "solvers": [s.state_dict() for s in solvers], "progress": vars(progress)}
-    partial = path.with_name(path.name + ".part")
-    torch.save(state, partial)
-    partial.replace(path)
+    with atomic_write(path) as file:
+        torch.save(state, file)
 
 
 def _resume(path: Path, model: nn.Module, solvers: list[torch.optim.Optimizer]) -> Progress:

@@ -47,7 +47,7 @@ class Camera(NamedTuple):
         return local
 
     def depth_image(self, mesh: Mesh) -> np.ndarray:
-        """Return (rows, columns) depths, infinite where the ray misses."""
+        """Return (rows, columns) depths, infinite where the ray misses. Faces that reach behind the lens are left out."""
         return _rasterise(self.project(mesh.vertices), mesh.faces, self.rows, self.columns)
 
     def unproject(self, pixels: np.ndarray, depth: np.ndarray) -> np.ndarray:
@@ -64,7 +64,7 @@ def _rasterise(projected: np.ndarray, faces: np.ndarray, rows: int, columns: int
         ax, ay, bx, by = projected[a, 0], projected[a, 1], projected[b, 0], projected[b, 1]
         cx, cy = projected[c, 0], projected[c, 1]
         area = (bx - ax) * (cy - ay) - (by - ay) * (cx - ax)
-        if abs(area) < 1e-12:
+        if abs(area) < 1e-12 or min(projected[a, 2], projected[b, 2], projected[c, 2]) < 1e-3:
             continue
         scale, near_a, near_b, near_c = 1 / area, 1 / projected[a, 2], 1 / projected[b, 2], 1 / projected[c, 2]
         for y in range(max(int(np.ceil(min(ay, by, cy))), 0), min(int(max(ay, by, cy)) + 1, rows)):
@@ -84,13 +84,18 @@ def depth_scan(mesh: Mesh, camera: Camera, noise: float, rng: np.random.Generato
     return camera.unproject(np.column_stack([columns, rows]), depth)
 
 
-def outer_surface(mesh: Mesh, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Sample (count, 3) points evenly from the surface that can be seen from outside, in random order."""
+def sample_surface(mesh: Mesh, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Sample (count, 3) points evenly from all faces, in random order."""
     triangles = mesh.vertices[mesh.faces]
     area = np.linalg.norm(np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]), axis=1)
-    a, b, c = triangles[rng.choice(len(area), count * 3 // 2, p=area / area.sum())].transpose(1, 0, 2)
+    a, b, c = triangles[rng.choice(len(area), count, p=area / area.sum())].transpose(1, 0, 2)
     radial, across = np.sqrt(rng.random((len(a), 1))), rng.random((len(a), 1))
-    points = a + radial * (b - a + across * (c - b))
+    return a + radial * (b - a + across * (c - b))
+
+
+def outer_surface(mesh: Mesh, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Sample (count, 3) points evenly from the surface that can be seen from outside."""
+    points = sample_surface(mesh, count * 3 // 2, rng)
     hidden, views, pixels = np.arange(len(points)), 10, 256
     for view in range(views):
         camera = Camera.orbiting(2.4 * view + 0.3, np.arcsin((2 * view + 1) / views - 1), 4.0, pixels, pixels)

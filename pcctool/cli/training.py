@@ -1,0 +1,54 @@
+"""The options and the progress display that the training commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pcctool.errors import UsageError
+
+if TYPE_CHECKING:
+    from pcctool.training.loop import Run
+
+Output = Annotated[Path, typer.Option("--output", "-o", dir_okay=False, help="The .safetensors file to write.")]
+Minutes = Annotated[float, typer.Option(help="Time budget, earlier runs with the same output included.")]
+Seed = Annotated[int, typer.Option(min=0, help="Seed of the first weights and of the examples.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")]
+
+
+@contextmanager
+def training_run(output: Path, minutes: float, seed: int, force: bool) -> Iterator[Run]:
+    """Yield a run that keeps its checkpoint beside `output` and shows progress: a bar, or a line a minute in a log."""
+    from rich.console import Console
+    from rich.progress import Progress as Bar
+
+    from pcctool.atomic import refuse_existing
+
+    if not 0 < minutes < float("inf"):
+        raise UsageError(f"--minutes must be a positive number, not {minutes}")
+    if not force:
+        refuse_existing(output)
+    output.parent.mkdir(parents=True, exist_ok=True)
+
+    import torch
+
+    from pcctool.training.loop import Progress, Run
+
+    console, logged_minute = Console(stderr=True, markup=False, highlight=False), -1
+    with Bar(console=console, disable=not console.is_terminal, speed_estimate_period=300) as bar:
+        task = bar.add_task("starting", total=60 * minutes)
+
+        def report(progress: Progress) -> None:
+            nonlocal logged_minute
+            text = f"step {progress.step}  " + "  ".join(f"{name} {loss:.4f}" for name, loss in progress.losses.items())
+            bar.update(task, completed=progress.seconds, description=text)
+            if bar.disable and progress.seconds // 60 > logged_minute:
+                logged_minute = int(progress.seconds // 60)
+                console.print(f"minute {logged_minute} of {minutes:g}  {text}", soft_wrap=True)
+
+        torch.manual_seed(seed)
+        yield Run(output.with_name(output.name + ".checkpoint"), 60 * minutes, seed, report)
