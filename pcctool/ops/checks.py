@@ -18,3 +18,10 @@ def check_same_device(first: Tensor, second: Tensor) -> None:
     """Raise ValueError unless both tensors are on one device."""
     if first.device != second.device:
         raise ValueError(f"the tensors are on {first.device} and {second.device}; move them to one device")
+
+
+def uses_cuda_kernels(tensor: Tensor) -> bool:
+    """The one place where an operation picks the CUDA kernel or its CPU twin."""
+    if not (tensor.is_cuda or tensor.is_cpu):
+        raise ValueError(f"pcctool's operations run on cpu or cuda tensors, not on {tensor.device}")
+    return tensor.is_cuda

@@ -9,13 +9,18 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from kernels_cupy import launch
+from pcctool.ops import checks
 from pcctool.ops.checks import check_same_device, check_tensor
+
+WARP = 32
 
 
 def gridding(points: Tensor, size: int, mask: Tensor | None = None) -> Tensor:
     """Sum the trilinear weights of points (B, N, 3) into a grid (B, S, S, S), whose vertex i sits at 2i/S - 1.
 
-    `mask` (B, N) is true for real points and false for padding. Weight that falls off the grid is dropped.
+    `mask` (B, N) is true for real points and false for padding. Weight that falls off the grid is dropped. The
+    result does not depend on the order of the points.
     """
     check_tensor("points", points, ("B", "N", 3))
     _check_size(size)
@@ -105,6 +110,9 @@ def _checked_mask(points: Tensor, mask: Tensor | None) -> Tensor:
 
 def _run(kernel: str, threads: int, first: Tensor, *rest: Tensor | int) -> None:
     """Run a kernel of grids.cu on so many threads, or its twin if the tensors are on the CPU."""
+    if checks.uses_cuda_kernels(first):
+        launch(kernel, threads, first, *rest)
+        return
     from pcctool.ops import grids_cpu
 
     getattr(grids_cpu, kernel)(*(a.detach().numpy() if isinstance(a, Tensor) else a for a in (first, *rest)))
@@ -114,9 +122,9 @@ class _Gridding(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, points: Tensor, mask: Tensor, size: int) -> Tensor:
         ctx.save_for_backward(points, mask)
-        grid = points.new_zeros(len(points), size, size, size)
+        grid = points.new_zeros(len(points), size, size, size, dtype=torch.float64)
         _run("gridding_forward", mask.numel(), points, mask, points.shape[1], size, grid)
-        return grid
+        return grid.float()
 
     @staticmethod
     @once_differentiable
@@ -153,12 +161,12 @@ class _Sampling(torch.autograd.Function):
         ctx.save_for_backward(vertices)
         ctx.shape = features.shape
         sampled = features.new_empty(len(vertices), features.shape[1])
-        _run("sampling_forward", sampled.numel(), features, vertices, features.shape[1], sampled)
+        _run("sampling_forward", WARP * len(sampled), features, vertices, features.shape[1], sampled)
         return sampled
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
         result = grad.new_zeros(ctx.shape)
-        _run("sampling_backward", grad.numel(), grad.contiguous(), ctx.saved_tensors[0], ctx.shape[1], result)
+        _run("sampling_backward", WARP * len(grad), grad.contiguous(), ctx.saved_tensors[0], ctx.shape[1], result)
         return result, None

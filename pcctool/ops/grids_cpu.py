@@ -5,6 +5,7 @@ import numpy as np
 from pcctool.jit import jit
 
 ONE = np.float32(1)
+WEIGHT_STEPS = 2.0**30  # weights on this lattice sum exactly in float64, in any order
 EMPTY_CELL = np.float32(1e-6)  # Gridding Reverse gives no point for a cell whose vertices sum to less
 
 
@@ -36,7 +37,7 @@ def gridding_forward(points: np.ndarray, mask: np.ndarray, n: int, size: int, gr
                 a, b, c = corner >> 2, corner >> 1 & 1, corner & 1
                 if _inside(x + a, y + b, z + c, size):
                     weight = (fx if a else ONE - fx) * (fy if b else ONE - fy) * (fz if c else ONE - fz)
-                    grid[batch, x + a, y + b, z + c] += weight
+                    grid[batch, x + a, y + b, z + c] += np.rint(weight * WEIGHT_STEPS) / WEIGHT_STEPS
 
 
 @jit

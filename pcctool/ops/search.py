@@ -5,11 +5,14 @@ Clouds are finite float32 tensors, either batches (B, N, 3) or single clouds (N,
 
 from __future__ import annotations
 
+from importlib import import_module
+from types import ModuleType
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from pcctool.ops import checks
 from pcctool.ops.checks import check_same_device, check_tensor
 
 
@@ -31,10 +34,7 @@ def knn(query: Tensor, reference: Tensor, k: int) -> Neighbours:
     k = min(k, reference.shape[1])
     if k < 1:
         raise ValueError("k must be at least 1, and the reference must hold a point")
-    from pcctool.ops import search_cpu
-
-    found = search_cpu.knn(query.detach().contiguous().numpy(), reference.detach().numpy(), k)
-    distances, indices = map(torch.from_numpy, found)
+    distances, indices = _backend(query).knn(query.detach().contiguous(), reference.detach().contiguous(), k)
     if torch.is_grad_enabled() and (query.requires_grad or reference.requires_grad):
         nearest = reference.gather(1, indices.flatten(1)[..., None].expand(-1, -1, 3)).unflatten(1, indices.shape[1:])
         distances = (query[:, :, None] - nearest).square().sum(-1)
@@ -56,11 +56,12 @@ def farthest_points(points: Tensor, count: int) -> Tensor:
     _check_cloud("points", points, "B")
     if not 1 <= count <= points.shape[1]:
         raise ValueError(f"count must be from 1 to the number of points, {points.shape[1]}, not {count}")
-    from pcctool.ops import search_cpu
-
     order = _tie_order(points.shape[1], points.device)
-    ranked = points.detach().index_select(1, order)
-    return order[torch.from_numpy(search_cpu.farthest_points(ranked.numpy(), count))]
+    return order[_backend(points).farthest_points(points.detach().index_select(1, order).contiguous(), count)]
+
+
+def _backend(points: Tensor) -> ModuleType:
+    return import_module("pcctool.ops.search_cuda" if checks.uses_cuda_kernels(points) else "pcctool.ops.search_cpu")
 
 
 def _tie_order(count: int, device: torch.device) -> Tensor:

@@ -1,4 +1,4 @@
-"""CPU twins of kernels_cupy/search.cu: neighbours and farthest points through one k-d tree, on NumPy arrays.
+"""CPU twins of kernels_cupy/search.cu: neighbours and farthest points through one k-d tree.
 
 The tree halves each node's tight bounding box along its longest side. Partitions are stable, so points stay in index
 order within a node, and a node of identical points needs only its first few: duplicates cost nothing.
@@ -9,6 +9,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from pcctool.jit import in_threads, jit
 
@@ -35,26 +37,26 @@ def build_tree(points: np.ndarray, duplicates: int) -> Tree:
     return Tree(xyz, order, nodes[:used], boxes[:used])
 
 
-def knn(query: np.ndarray, reference: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+def knn(query: Tensor, reference: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """Return squared distances and indices (B, N, k) for float32 clouds (B, N, 3) and (B, M, 3), with k <= M."""
     shape = (*query.shape[:2], k)
     distances, indices = np.empty(shape, np.float32), np.empty(shape, np.int64)
-    for item, points in enumerate(query):
-        tree = build_tree(reference[item], k)
+    for item, points in enumerate(query.numpy()):
+        tree = build_tree(reference[item].numpy(), k)
         in_threads(_search, len(points), points, *tree, distances[item], indices[item], grain=2048)
-    return distances, indices
+    return torch.from_numpy(distances), torch.from_numpy(indices)
 
 
-def farthest_points(points: np.ndarray, count: int) -> np.ndarray:
+def farthest_points(cloud: Tensor, count: int) -> Tensor:
     """Return (B, count) indices into float32 clouds (B, N, 3), starting at 0. Ties go to the lowest index."""
-    chosen = np.zeros((len(points), count), np.int64)
+    points, chosen = cloud.numpy(), np.zeros((len(cloud), count), np.int64)
 
     def sample(start: int, stop: int) -> None:
         for item in range(start, stop):
             _sample(points[item], *build_tree(points[item], 1), chosen[item])
 
     in_threads(sample, len(points))
-    return chosen
+    return torch.from_numpy(chosen)
 
 
 @jit(inline=True)
