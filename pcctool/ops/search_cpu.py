@@ -1,71 +1,104 @@
 """CPU twins of kernels_cupy/search.cu: neighbours and farthest points through one k-d tree.
 
 The tree halves each node's tight bounding box along its longest side. Partitions are stable, so points stay in index
-order within a node, and a node of identical points needs only its first few: duplicates cost nothing.
+order within a node, and a node of identical points needs only its first few: duplicates cost nothing. Inner loops
+avoid branches, and index with unsigned integers, which spares Numba's test for negative indices.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy import uint64 as unsigned
 from torch import Tensor
 
 from pcctool.jit import in_threads, jit
 
-LEAF = 32
+LEAF = 64
 MAX_DEPTH = 1024  # three axes, each of which float32 can halve fewer than 300 times
 INFINITY = np.float32(np.inf)
+NO_KEY = np.iinfo(np.int64).max  # a key is a squared distance's bits above an index, so it also settles ties
 START, STOP, CHILD, AXIS = range(4)  # columns of Tree.nodes; CHILD is the first of two, or 0 in a leaf
 SPLIT = 6  # column of Tree.boxes, after the lower and the upper corner
 
 
 class Tree(NamedTuple):
-    xyz: np.ndarray  # (3, N) float32, in leaf order
-    order: np.ndarray  # (N,) int32: each point's index in the input
-    nodes: np.ndarray  # (nodes, 4) int32
+    xyz: np.ndarray  # (3, N + LEAF) float32, in leaf order, then padding at infinity
+    order: np.ndarray  # (N + LEAF,) uint32: each point's index in the input
+    nodes: np.ndarray  # (nodes, 4) uint32
     boxes: np.ndarray  # (nodes, 8) float32
 
 
 def build_tree(points: np.ndarray, duplicates: int) -> Tree:
     """Index finite points (N, 3), keeping at least the first `duplicates` of any that coincide."""
     count = len(points)
-    xyz, order = np.array(points.T, order="C"), np.arange(count, dtype=np.int32)
-    nodes, boxes = np.empty((2 * count, 4), np.int32), np.empty((2 * count, 8), np.float32)  # mostly never touched
-    used = _build(xyz, order, nodes, boxes, np.empty_like(xyz), np.empty_like(order), duplicates)
+    xyz, order = np.full((3, count + LEAF), INFINITY), np.arange(count + LEAF, dtype=np.uint32)
+    xyz[:, :count] = points.T
+    nodes, boxes = np.empty((2 * count, 4), np.uint32), np.empty((2 * count, 8), np.float32)  # mostly never touched
+    spare = np.empty_like(xyz), np.empty_like(order), np.zeros(MAX_DEPTH, np.uint32)
+    used = _build(xyz, order, nodes, boxes, *spare, duplicates)
     return Tree(xyz, order, nodes[:used], boxes[:used])
 
 
 def knn(query: Tensor, reference: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """Return squared distances and indices (B, N, k) for float32 clouds (B, N, 3) and (B, M, 3), with k <= M."""
+    """Return squared distances and indices (B, N, k) for contiguous clouds (B, N, 3) and (B, M, 3), with k <= M."""
     shape = (*query.shape[:2], k)
     distances, indices = np.empty(shape, np.float32), np.empty(shape, np.int64)
-    for item, points in enumerate(query.numpy()):
-        tree = build_tree(reference[item].numpy(), k)
-        in_threads(_search, len(points), points, *tree, distances[item], indices[item], grain=2048)
+
+    def search(first: int, last: int, *arrays: np.ndarray) -> None:
+        keys = np.empty((2, 4 * k + LEAF + 16), np.int64)
+        _search(first, last, *arrays, *keys, np.empty(MAX_DEPTH, np.uint32))
+
+    for item, (points, cloud) in enumerate(zip(query.numpy(), reference.numpy(), strict=True)):
+        tree = build_tree(cloud, k)
+        rows = np.zeros(len(points), np.int64)
+        in_threads(_locate, len(points), points, tree.nodes, tree.boxes, rows, grain=50_000)
+        rows.sort()  # queries that share a leaf follow one another, and so find cache and branch predictor ready
+        rows &= 0xFFFFFFFF
+        arrays = points.take(rows, axis=0), rows, cloud, *tree, distances[item].view(np.uint32), indices[item]
+        in_threads(search, len(points), *arrays, grain=4096)
     return torch.from_numpy(distances), torch.from_numpy(indices)
 
 
 def farthest_points(cloud: Tensor, count: int) -> Tensor:
-    """Return (B, count) indices into float32 clouds (B, N, 3), starting at 0. Ties go to the lowest index."""
+    """Return (B, count) indices into clouds (B, N, 3), starting at 0. Ties go to the lowest index."""
     points, chosen = cloud.numpy(), np.zeros((len(cloud), count), np.int64)
 
-    def sample(start: int, stop: int) -> None:
-        for item in range(start, stop):
-            _sample(points[item], *build_tree(points[item], 1), chosen[item])
+    def sample(first: int, last: int) -> None:
+        for item in range(first, last):
+            tree = build_tree(points[item], 1)
+            gaps, farthest = np.full(len(tree.order), INFINITY), np.full(len(tree.nodes), NO_KEY)
+            _sample(points[item], *tree, gaps, farthest, np.zeros(len(tree.nodes), np.uint32), chosen[item])
 
     in_threads(sample, len(points))
     return torch.from_numpy(chosen)
 
 
 @jit(inline=True)
-def _box_distance(boxes: np.ndarray, node: int, x: float, y: float, z: float) -> float:
-    """Squared distance to a node's box; rounding cannot make it exceed the distance to a point inside."""
-    dx = x - min(max(x, boxes[node, 0]), boxes[node, 3])
-    dy = y - min(max(y, boxes[node, 1]), boxes[node, 4])
-    dz = z - min(max(z, boxes[node, 2]), boxes[node, 5])
-    return dx * dx + dy * dy + dz * dz
+def _least(a: float, b: float) -> float:
+    """One instruction, where `min` takes several for the sake of NaN."""
+    return a if a < b else b
+
+
+@jit(inline=True)
+def _most(a: float, b: float) -> float:
+    return a if a > b else b
+
+
+@jit(inline=True)
+def _key(dx: float, dy: float, dz: float, index: int) -> Any:
+    return np.int64(np.float32(dx * dx + dy * dy + dz * dz).view(np.uint32)) << 32 | np.int64(index)
+
+
+@jit(inline=True)
+def _box_key(boxes: np.ndarray, node: int, x: float, y: float, z: float) -> int:
+    """No point in the node's box has a smaller key, whatever the rounding."""
+    dx = x - _least(_most(x, boxes[node, 0]), boxes[node, 3])
+    dy = y - _least(_most(y, boxes[node, 1]), boxes[node, 4])
+    dz = z - _least(_most(z, boxes[node, 2]), boxes[node, 5])
+    return _key(dx, dy, dz, 0)
 
 
 @jit
@@ -76,44 +109,40 @@ def _build(
     boxes: np.ndarray,
     spare_xyz: np.ndarray,
     spare_order: np.ndarray,
+    pending: np.ndarray,
     duplicates: int,
 ) -> int:
-    nodes[0, START], nodes[0, STOP] = 0, len(order)
-    pending = np.zeros(MAX_DEPTH, np.int64)
+    nodes[0, START], nodes[0, STOP] = 0, len(order) - LEAF
     depth, used = 1, 1
     while depth:
         depth -= 1
         node = pending[depth]
-        start, stop = nodes[node, START], nodes[node, STOP]
-        axis, longest = 0, 0.0
-        for side in range(3):
-            values = xyz[side, start:stop]
-            low = high = values[0]
-            for i in range(len(values)):
-                low, high = min(low, values[i]), max(high, values[i])
-            boxes[node, side], boxes[node, 3 + side] = low, high
-            if np.float64(high) - low > longest:
-                axis, longest = side, np.float64(high) - low
-        nodes[node, CHILD] = 0
-        if longest == 0:
-            nodes[node, STOP] = min(stop, start + duplicates)
-        if longest == 0 or stop - start <= LEAF:
+        start, stop = unsigned(nodes[node, START]), unsigned(nodes[node, STOP])
+        x0 = y0 = z0 = INFINITY
+        x1 = y1 = z1 = -INFINITY
+        for i in range(start, stop):
+            x0, y0, z0 = _least(x0, xyz[0, i]), _least(y0, xyz[1, i]), _least(z0, xyz[2, i])
+            x1, y1, z1 = _most(x1, xyz[0, i]), _most(y1, xyz[1, i]), _most(z1, xyz[2, i])
+        boxes[node, 0], boxes[node, 1], boxes[node, 2] = x0, y0, z0
+        boxes[node, 3], boxes[node, 4], boxes[node, 5] = x1, y1, z1
+        axis = 0 if x1 - x0 >= _most(y1 - y0, z1 - z0) else 1 if y1 - y0 >= z1 - z0 else 2
+        low, high = boxes[node, axis], boxes[node, 3 + axis]
+        nodes[node, CHILD] = nodes[node, AXIS] = 0
+        if low == high and stop - start > duplicates:
+            nodes[node, STOP] = start + unsigned(duplicates)
+        if low == high or stop - start <= LEAF:
             continue
-        split = np.float32(boxes[node, axis] + longest / 2)
-        if split == boxes[node, axis]:
-            split = boxes[node, 3 + axis]
-        left, right = start, 0
-        for i in range(start, stop):  # writes each point to both sides, to do without a branch
-            below = xyz[axis, i] < split
-            for side in range(3):
-                xyz[side, left] = spare_xyz[side, right] = xyz[side, i]
-            order[left] = spare_order[right] = order[i]
-            left += below
-            right += 1 - below
+        split = (low + high) / np.float32(2)
+        split = split if split > low else high
+        left, right = start, unsigned(0)
+        for i in range(start, stop):  # each point is written to both sides, and only one side moves on
+            x, y, z, index, below = xyz[0, i], xyz[1, i], xyz[2, i], order[i], xyz[axis, i] < split
+            xyz[0, left], xyz[1, left], xyz[2, left], order[left] = x, y, z, index
+            spare_xyz[0, right], spare_xyz[1, right], spare_xyz[2, right], spare_order[right] = x, y, z, index
+            left, right = left + unsigned(below), right + unsigned(not below)
         for i in range(right):
-            for side in range(3):
-                xyz[side, left + i] = spare_xyz[side, i]
-            order[left + i] = spare_order[i]
+            xyz[0, left + i], xyz[1, left + i] = spare_xyz[0, i], spare_xyz[1, i]
+            xyz[2, left + i], order[left + i] = spare_xyz[2, i], spare_order[i]
         nodes[node, CHILD], nodes[node, AXIS], boxes[node, SPLIT] = used, axis, split
         nodes[used, START], nodes[used, STOP], nodes[used + 1, START], nodes[used + 1, STOP] = start, left, left, stop
         pending[depth], pending[depth + 1] = used + 1, used
@@ -122,82 +151,130 @@ def _build(
 
 
 @jit
+def _locate(first: int, last: int, query: np.ndarray, nodes: np.ndarray, boxes: np.ndarray, rows: np.ndarray) -> None:
+    """Give each query the start of its leaf, above its own row."""
+    for start in range(first, last, 16):  # several descend together, so that their waits for memory overlap
+        group, moving = range(unsigned(start), unsigned(min(start + 16, last))), True
+        while moving:
+            moving = False
+            for row in group:
+                node = unsigned(rows[row])
+                child, above = nodes[node, CHILD], query[row, nodes[node, AXIS]] >= boxes[node, SPLIT]
+                rows[row] = max(node, unsigned(child) + unsigned(above & (child > 0)))
+                moving |= child > 0
+        for row in group:
+            rows[row] = np.int64(nodes[rows[row], START]) << 32 | np.int64(row)
+
+
+@jit(inline=True)
+def _keep_best(keys: np.ndarray, count: int, k: int, spare: np.ndarray) -> None:
+    """Sort the k smallest of `count` distinct keys to the front, by counting the smaller ones in vector registers."""
+    for i in range(16):
+        keys[count + i] = NO_KEY
+    for i in range(count):
+        rank, key = 0, keys[i]
+        for j in range((count + 15) & ~15):
+            rank += keys[j] < key
+        spare[unsigned(rank)] = key
+    for i in range(k):
+        keys[i] = spare[i]
+
+
+@jit
 def _search(
     first: int,
     last: int,
     query: np.ndarray,
+    rows: np.ndarray,
+    cloud: np.ndarray,
     xyz: np.ndarray,
     order: np.ndarray,
     nodes: np.ndarray,
     boxes: np.ndarray,
-    distances: np.ndarray,
+    distance_bits: np.ndarray,
     indices: np.ndarray,
+    keys: np.ndarray,
+    spare: np.ndarray,
+    pending: np.ndarray,
 ) -> None:
-    k = distances.shape[1]
-    pending = np.empty(MAX_DEPTH, np.int64)
-    for row in range(first, last):
-        x, y, z = query[row, 0], query[row, 1], query[row, 2]
-        for slot in range(k):
-            distances[row, slot], indices[row, slot] = INFINITY, len(order)
-        worst, depth = INFINITY, 1
-        pending[0] = 0
+    """Collect the keys within a bound, which starts from the previous query's neighbours and shrinks when it can."""
+    k = indices.shape[1]
+    for i in range(k):
+        keys[i] = i
+    for at in range(first, last):
+        x, y, z = query[at, 0], query[at, 1], query[at, 2]
+        worst = 0
+        for i in range(k):
+            index = unsigned(keys[i] & 0xFFFFFFFF)
+            worst = max(worst, _key(x - cloud[index, 0], y - cloud[index, 1], z - cloud[index, 2], index))
+        pending[0], depth, count = 0, 1, 0
         while depth:
             depth -= 1
-            node = pending[depth]
-            if _box_distance(boxes, node, x, y, z) > worst:
+            node = unsigned(pending[depth])
+            if _box_key(boxes, node, x, y, z) > worst:
                 continue
             while nodes[node, CHILD]:
-                above = query[row, nodes[node, AXIS]] >= boxes[node, SPLIT]
-                pending[depth] = nodes[node, CHILD] + 1 - above
-                node = nodes[node, CHILD] + above
-                depth += 1
-            for i in range(nodes[node, START], nodes[node, STOP]):
-                dx, dy, dz = x - xyz[0, i], y - xyz[1, i], z - xyz[2, i]
-                distance = dx * dx + dy * dy + dz * dz
-                if distance > worst or (distance == worst and order[i] > indices[row, k - 1]):
-                    continue
-                slot = k - 1
-                while slot and (
-                    distances[row, slot - 1] > distance
-                    or (distances[row, slot - 1] == distance and indices[row, slot - 1] > order[i])
-                ):
-                    distances[row, slot], indices[row, slot] = distances[row, slot - 1], indices[row, slot - 1]
-                    slot -= 1
-                distances[row, slot], indices[row, slot] = distance, order[i]
-                worst = distances[row, k - 1]
+                beyond = query[at, nodes[node, AXIS]] - boxes[node, SPLIT]
+                pending[depth] = nodes[node, CHILD] + unsigned(beyond < 0)
+                depth += _key(beyond, np.float32(0), np.float32(0), 0) <= worst
+                node = nodes[node, CHILD] + unsigned(beyond >= 0)
+            start, stop = unsigned(nodes[node, START]), unsigned(nodes[node, STOP])
+            if k == 1:  # reading on into the next leaf does no harm, and a fixed length is quicker
+                for i in range(LEAF):
+                    j = start + unsigned(i)
+                    worst = min(worst, _key(x - xyz[0, j], y - xyz[1, j], z - xyz[2, j], order[j]))
+                keys[0] = worst
+                continue
+            for i in range(np.int64(stop - start) + 15 & ~15):
+                j = start + unsigned(i)
+                spare[i] = _key(x - xyz[0, j], y - xyz[1, j], z - xyz[2, j], order[j])
+            for j in range(stop - start):
+                keys[unsigned(count)] = key = spare[j]
+                count += key <= worst
+            if count >= 2 * k:
+                _keep_best(keys, count, k, spare)
+                count, worst = k, keys[k - 1]
+        if k > 1:
+            _keep_best(keys, count, k, spare)
+        for i in range(k):
+            distance_bits[rows[at], i], indices[rows[at], i] = keys[i] >> 32, keys[i] & 0xFFFFFFFF
 
 
 @jit
 def _sample(
-    points: np.ndarray, xyz: np.ndarray, order: np.ndarray, nodes: np.ndarray, boxes: np.ndarray, chosen: np.ndarray
+    cloud: np.ndarray,
+    xyz: np.ndarray,
+    order: np.ndarray,
+    nodes: np.ndarray,
+    boxes: np.ndarray,
+    gaps: np.ndarray,
+    farthest: np.ndarray,
+    visited: np.ndarray,
+    chosen: np.ndarray,
 ) -> None:
-    """Each node remembers its farthest point, and a new sample revisits only the nodes that it can come closer to."""
-    gaps = np.full(len(order), INFINITY)
-    widest, winner = np.full(len(nodes), INFINITY), np.zeros(len(nodes), np.int32)
-    visited = np.zeros(len(nodes), np.int32)
+    """Each node remembers its farthest point, and a new sample revisits only the nodes that it can come closer to.
+
+    Keys hold the inverted index here, so that the largest key among ties is that of the lowest index.
+    """
     for step in range(1, len(chosen)):
-        x, y, z = points[chosen[step - 1], 0], points[chosen[step - 1], 1], points[chosen[step - 1], 2]
+        x, y, z = cloud[chosen[step - 1], 0], cloud[chosen[step - 1], 1], cloud[chosen[step - 1], 2]
         done, count = 0, 1
         while done < count:
             child = nodes[visited[done], CHILD]
             done += 1
             if child:
-                for node in range(child, child + 2):
+                for node in (child + unsigned(0), child + unsigned(1)):
                     visited[count] = node
-                    count += _box_distance(boxes, node, x, y, z) < widest[node]
+                    count += _box_key(boxes, node, x, y, z) >> 32 < farthest[node] >> 32
         for position in range(count - 1, -1, -1):
-            node = visited[position]
-            child = nodes[node, CHILD]
+            node = unsigned(visited[position])
+            child, best = nodes[node, CHILD], 0
             if child:
-                tie = widest[child + 1] == widest[child] and winner[child + 1] < winner[child]
-                child += widest[child + 1] > widest[child] or tie
-                widest[node], winner[node] = widest[child], winner[child]
-                continue
-            best, best_at = np.float32(-1), 0
-            for i in range(nodes[node, START], nodes[node, STOP]):
-                dx, dy, dz = x - xyz[0, i], y - xyz[1, i], z - xyz[2, i]
-                gaps[i] = min(gaps[i], dx * dx + dy * dy + dz * dz)
-                if gaps[i] > best:
-                    best, best_at = gaps[i], i
-            widest[node], winner[node] = best, order[best_at]
-        chosen[step] = winner[0]
+                best = max(farthest[child], farthest[child + unsigned(1)])
+            else:
+                for i in range(unsigned(nodes[node, START]), unsigned(nodes[node, STOP])):
+                    dx, dy, dz = x - xyz[0, i], y - xyz[1, i], z - xyz[2, i]
+                    gaps[i] = gap = _least(gaps[i], dx * dx + dy * dy + dz * dz)
+                    best = max(best, np.int64(np.float32(gap).view(np.uint32)) << 32 | np.int64(order[i]) ^ 0xFFFFFFFF)
+            farthest[node] = best
+        chosen[step] = ~farthest[0] & 0xFFFFFFFF
