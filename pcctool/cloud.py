@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from pcctool.errors import PcctoolError
+from pcctool.open3d_bridge import import_open3d
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 AXES = ("x", "y", "z")
 COLOUR = ("red", "green", "blue")
 NORMAL_NAMES = (("nx", "ny", "nz"), ("normal_x", "normal_y", "normal_z"))
+MAX_COLUMNS = 512  # of a table without names; more is a table on its side
+
+_OPEN3D_TRIPLES = {"positions": AXES, "normals": NORMAL_NAMES[0], "colors": COLOUR}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,13 +44,17 @@ class LasHeader:
     offset: tuple[float, float, float]
     template: bytes  # an uncompressed LAS file with no points: version, point format, CRS and other records
 
+    def snap(self, xyz: np.ndarray) -> np.ndarray:
+        """Return the nearest lattice positions to (N, 3) float64 coordinates, as a LAS reader computes them."""
+        return np.rint((xyz - self.offset) / self.scale) * self.scale + self.offset
+
 
 @dataclass(frozen=True, eq=False)
 class Metadata:
     """What a file holds besides one value per point and field."""
 
     format: str | None = None  # the source's format, as `--to` names it: "ply", "pcd", "las", "laz", ...
-    encoding: str | None = None  # "ascii", "binary" or "compressed", where the format has a choice
+    encoding: str | None = None  # "ascii", "binary", "big-endian" or "compressed", where the format has a choice
     comments: tuple[str, ...] = ()
     obj_info: tuple[str, ...] = ()  # PLY's second kind of comment
     viewpoint: tuple[float, ...] | None = None  # tx ty tz qw qx qy qz
@@ -74,6 +85,54 @@ class PointCloud:
             raise PcctoolError(f"coordinates must have shape (N, 3), not {xyz.shape}")
         return cls(dict(zip(AXES, xyz.T, strict=True)) | fields)
 
+    @classmethod
+    def from_array(cls, array: ArrayLike) -> PointCloud:
+        """Make a cloud from records with x, y and z, or from (N, C) or (H, W, C) numbers that start with x, y, z."""
+        array = np.asarray(array)
+        if array.dtype.names:
+            grid = array.shape
+            columns = {name: array.reshape(-1)[name] for name in array.dtype.names}
+        elif array.ndim in (2, 3) and 3 <= array.shape[-1] <= MAX_COLUMNS:
+            grid = array.shape[:-1]
+            columns = dict(zip(default_names(array.shape[-1]), array.reshape(-1, array.shape[-1]).T, strict=True))
+        else:
+            raise PcctoolError(f"an array of shape {array.shape} is not x, y and z; give one row per point, as (N, 3)")
+        if odd := [name for name, column in columns.items() if column.dtype.kind not in "biuf" or column.ndim > 2]:
+            raise PcctoolError(f"{odd[0]} has type {columns[odd[0]].dtype}; fields must be numbers or rows of numbers")
+        fields = {name: column.astype(column.dtype.newbyteorder("="), copy=False) for name, column in columns.items()}
+        return cls(fields, Metadata(organised=(grid[0], grid[1]) if len(grid) == 2 else None))
+
+    @classmethod
+    def from_open3d(cls, cloud: Any) -> PointCloud:
+        """Make a cloud from an `open3d.geometry.PointCloud` or an `open3d.t.geometry.PointCloud`."""
+        if hasattr(cloud, "point"):
+            arrays = {name: tensor.cpu().numpy() for name, tensor in cloud.point.items()}
+        else:
+            arrays = {"positions": cloud.points, "normals": cloud.normals, "colors": cloud.colors}
+            arrays = {name: np.array(values) for name, values in arrays.items() if len(values)}
+            if "colors" in arrays and np.array_equal(
+                np.rint(arrays["colors"] * 255) / 255, arrays["colors"].clip(0, 1)
+            ):
+                arrays["colors"] = np.rint(arrays["colors"] * 255).astype(np.uint8)
+        fields = {}
+        for attribute, names in _OPEN3D_TRIPLES.items():
+            if attribute in arrays:
+                fields.update(zip(names, arrays.pop(attribute).T, strict=True))
+        return cls(fields | {name: a[:, 0] if a.shape[1:] == (1,) else a for name, a in arrays.items()})
+
+    def to_open3d(self) -> Any:
+        """Return an `open3d.t.geometry.PointCloud` with every field; its `to_legacy()` gives the older class."""
+        open3d = import_open3d()
+        rest, arrays = dict(self.fields), {}
+        for attribute, names in (_OPEN3D_TRIPLES | {"normals": self.normal_names}).items():
+            if names and set(names) <= rest.keys():
+                arrays[attribute] = np.stack([rest.pop(name) for name in names], axis=1)
+        if arrays["positions"].dtype != np.float32:
+            arrays["positions"] = self.xyz
+        for name, column in rest.items():
+            arrays[name] = (column.astype(np.float32) if column.dtype == np.float16 else column).reshape(len(self), -1)
+        return open3d.t.geometry.PointCloud({name: open3d.core.Tensor(array.copy()) for name, array in arrays.items()})
+
     def __len__(self) -> int:
         return len(self.fields["x"])
 
@@ -81,6 +140,11 @@ class PointCloud:
     def xyz(self) -> np.ndarray:
         """A new (N, 3) float64 array of the coordinates."""
         return np.stack([self.fields[axis] for axis in AXES], axis=1, dtype=np.float64)
+
+    @property
+    def finite(self) -> np.ndarray:
+        """(N,) bool: which points have three finite coordinates."""
+        return np.isfinite(self.fields["x"]) & np.isfinite(self.fields["y"]) & np.isfinite(self.fields["z"])
 
     @property
     def normal_names(self) -> tuple[str, str, str] | None:
@@ -94,3 +158,17 @@ class PointCloud:
             replace(self.meta, organised=None, elements={}),
             {name: column.take(rows) for name, column in self.lists.items()},
         )
+
+
+def as_cloud(points: Any) -> PointCloud:
+    """Return a PointCloud for a PointCloud, an Open3D cloud or an array."""
+    if isinstance(points, PointCloud):
+        return points
+    if type(points).__module__.startswith("open3d") and type(points).__name__ == "PointCloud":
+        return PointCloud.from_open3d(points)
+    return PointCloud.from_array(points)
+
+
+def default_names(count: int) -> list[str]:
+    """Return names for columns that have none: x, y, z, column_4, column_5, ..."""
+    return [*AXES, *(f"column_{number}" for number in range(4, count + 1))]

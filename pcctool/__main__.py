@@ -1,0 +1,5 @@
+"""`python -m pcctool`."""
+
+from pcctool.cli import main
+
+main()

@@ -1,0 +1,132 @@
+"""Read, compute and write one input after another, with reading and writing overlapping the computing."""
+
+from __future__ import annotations
+
+import errno
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from pcctool import formats
+from pcctool.atomic import atomic_write
+from pcctool.batch.command import Command, Input, Outcome, Result, Unit
+from pcctool.errors import PcctoolError, UsageError
+from pcctool.formats import WriteOptions
+
+LARGE_BYTES = 128 << 20  # an input this large is never in memory beside another
+
+
+def process(command: Command, options: WriteOptions, unit: Unit) -> Outcome:
+    """Do one unit from start to end."""
+    return _save(command, options, unit, _compute(command, unit, _load(command, unit)))
+
+
+def process_all(command: Command, options: WriteOptions, units: Sequence[Unit]) -> Iterator[Outcome]:
+    """Do the units in this process."""
+    if len(units) == 1:
+        yield process(command, options, units[0])
+        return
+    ended: list[Outcome] = []
+    for _ in overlap(command, options, iter(units), ended.append):
+        while ended:
+            yield ended.pop(0)
+    yield from ended
+
+
+def overlap(
+    command: Command, options: WriteOptions, units: Iterator[Unit], report: Callable[[Outcome], object]
+) -> Iterator[None]:
+    """Compute in this thread while one thread reads the next input and another writes and reports the last.
+
+    Yields after each unit is computed. `units` may block.
+    """
+
+    def load_next() -> tuple[Unit, Input[Any] | Outcome | None] | None:
+        unit = next(units, None)
+        return unit and (unit, _load(command, unit) if unit.size < LARGE_BYTES else None)
+
+    def save(unit: Unit, result: Result | Outcome) -> None:
+        report(_save(command, options, unit, result))
+
+    with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
+        saving: Future[None] = writer.submit(lambda: None)
+        loading = reader.submit(load_next)
+        while ready := loading.result():
+            unit, loaded = ready
+            if loaded is None:
+                saving.result()
+                report(process(command, options, unit))
+                loading = reader.submit(load_next)
+            else:
+                loading = reader.submit(load_next)
+                result = _compute(command, unit, loaded)
+                saving.result()
+                saving = writer.submit(save, unit, result)
+            yield
+        saving.result()
+
+
+def describe_error(error: Exception) -> str:
+    """Return the cause and the remedy of any error, in one message."""
+    if isinstance(error, PcctoolError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory; lower --jobs, or split the scan"
+    if isinstance(error, OSError):
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = "make room, then run again with --skip-existing" if full else "check the path and its permissions"
+        return f"{error.strerror or error}{f' ({error.filename})' if error.filename else ''}; {remedy}"
+    return f"internal error ({type(error).__name__}: {error}); please report it, with the file if you can"
+
+
+def _load(command: Command, unit: Unit) -> Input[Any] | Outcome:
+    try:
+        if unit.source == "-":
+            data = sys.stdin.buffer.read()
+            return Input(data if command.streams else formats.loads(data), None, len(data))
+        path = Path(unit.source)
+        if command.streams or not path.is_file():
+            data = path.read_bytes()
+            return Input(data if command.streams else formats.loads(data, path.name), path, len(data))
+        return Input(formats.read(path), path, unit.size)
+    except Exception as error:
+        return _failure(unit, error)
+
+
+def _compute(command: Command, unit: Unit, loaded: Input[Any] | Outcome) -> Result | Outcome:
+    try:
+        return loaded if isinstance(loaded, Outcome) else command.task(loaded)
+    except Exception as error:
+        return _failure(unit, error)
+
+
+def _save(command: Command, options: WriteOptions, unit: Unit, result: Result | Outcome) -> Outcome:
+    if isinstance(result, Outcome):
+        return result
+    content, remarks = result.content, []
+    try:
+        output = (
+            open(sys.stdout.fileno(), "wb", closefd=False)  # noqa: SIM115 (buffered even under `python -u`)
+            if unit.target == "-"
+            else atomic_write(unit.target, overwrite=unit.overwrite)
+        )
+        with output as stream:
+            if isinstance(content, bytes):
+                stream.write(content)
+            else:
+                format = unit.format or command.default_format(content.meta.format)
+                remarks = formats.dump(content, stream, format, options)
+    except OSError as error:
+        error.filename = None
+        return Outcome(unit.source, unit.target, "failed", f"cannot write {unit.target}: {describe_error(error)}")
+    except Exception as error:
+        return _failure(unit, error)
+    return Outcome(unit.source, unit.target, "done", result.summary, result.facts, tuple(remarks))
+
+
+def _failure(unit: Unit, error: Exception) -> Outcome:
+    return Outcome(
+        unit.source, unit.target, "misused" if isinstance(error, UsageError) else "failed", describe_error(error)
+    )

@@ -1,0 +1,188 @@
+"""Give each input its output, and settle everything that can be known before any work."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pcctool.atomic import is_special, refuse_existing, remove_drafts
+from pcctool.batch.command import Command, Outcome, Settings, Unit
+from pcctool.batch.search import Found, search
+from pcctool.errors import PcctoolError, UsageError
+from pcctool.formats.catalogue import FORMATS, format_of, is_cloud_file, output_format
+
+
+@dataclass
+class Plan:
+    """The work to do, and the inputs that are skipped or have failed already."""
+
+    units: list[Unit] = field(default_factory=list)
+    settled: list[Outcome] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.units) + len(self.settled)
+
+    @property
+    def uses_pipes(self) -> bool:
+        """Whether some input or output belongs to this process alone."""
+        return any(_is_pipe(unit.source) or _is_pipe(unit.target) for unit in self.units)
+
+
+def make_plan(command: Command, inputs: Sequence[str], settings: Settings, *, listed: bool = False) -> Plan:
+    """Plan a run, or raise UsageError. `listed` inputs came from a list, so -o is a folder however few they are."""
+    many = listed or len(inputs) > 1 or any(_is_folder(name) for name in inputs)
+    _check_usage(inputs, settings, many)
+    folder = _output_folder(settings.output, many)
+    plan = Plan()
+    pairs = []
+    for found in _find(command, inputs, folder, plan):
+        try:
+            if found.error:
+                raise found.error
+            pairs.append((found, _unit(command, found, folder, settings)))
+        except OSError as error:
+            cause = f"cannot be read: {error.strerror}; check the path and its permissions"
+            plan.settled.append(Outcome(found.path, None, "failed", cause))
+    for unit in _untangle(pairs, settings, plan):
+        _admit(unit, settings, plan)
+    if settings.scheduler and plan.uses_pipes:
+        raise UsageError("Dask workers cannot reach this process's pipes; with --scheduler, name files")
+    remove_drafts(Path(unit.target) for unit in plan.units if not _is_pipe(unit.target))
+    return plan
+
+
+def _check_usage(inputs: Sequence[str], settings: Settings, many: bool) -> None:
+    if settings.force and settings.skip_existing:
+        raise UsageError("--force and --skip-existing contradict each other; give one")
+    if many and "-" in inputs:
+        raise UsageError("standard input (-) must be the only input; to pipe in paths, use --from-list -")
+    if many and settings.output == "-":
+        raise UsageError("standard output (-o -) holds one file; give one input, or a folder for -o")
+
+
+def _output_folder(output: str | None, many: bool) -> str | None:
+    """Return -o if it names a folder."""
+    if output is None or output == "-":
+        return None
+    if not output:
+        raise UsageError("-o is empty; name a file or a folder")
+    if _is_folder(output):
+        return output
+    if not many and not output.endswith(("/", os.sep)):
+        return None
+    if Path(output).exists() or (not output.endswith(("/", os.sep)) and (format_of(output) or output.endswith(".pcc"))):
+        raise UsageError(f"-o {output} names a file, but folders, lists and several inputs need a folder")
+    return output
+
+
+def _find(command: Command, inputs: Sequence[str], folder: str | None, plan: Plan) -> list[Found]:
+    def wanted(path: Path) -> bool:
+        if command.marker and path.stem.endswith(command.marker):
+            return False
+        return command.streams.recognises(path) if command.streams else is_cloud_file(path)
+
+    files: dict[str, Found] = {}
+    for name in inputs:
+        found = list(search(name, wanted, folder)) if _is_folder(name) else [Found(name, Path(name).name, False)]
+        if not found:
+            kind = "compressed streams" if command.streams else f"point clouds ({', '.join(FORMATS)})"
+            plan.settled.append(Outcome(name, None, "failed", f"the folder holds no {kind}; check the path"))
+        for each in found:
+            files.setdefault(_identity(each.path), each)
+    return list(files.values())
+
+
+def _unit(command: Command, found: Found, folder: str | None, settings: Settings) -> Unit:
+    """Name one input's output."""
+    source, output = found.path, settings.output
+    size = 0 if source == "-" else Path(source).stat().st_size
+    if _is_pipe(source) and (folder or output is None):
+        if folder:
+            raise UsageError(f"a pipe has no name to keep in the folder {folder}; give -o a file name")
+        output = "-"
+    format = None if command.stream_suffix else settings.to
+    if output and not folder:
+        target = output
+        if not command.stream_suffix and (format_of(target) or not _is_pipe(target)):
+            format = output_format(target, format)
+    else:
+        format = None if command.stream_suffix else format or _default_format(command, source)
+        path = Path(folder, found.name) if folder else Path(source)
+        suffix = command.stream_suffix or (path.suffix if format_of(path.name) == format else f".{format}")
+        target = str(path.with_name(path.stem + ("" if folder else command.marker) + suffix))
+    if format:
+        settings.write.encoding_for(format)
+    return Unit(source, target, format, size, settings.force)
+
+
+def _default_format(command: Command, source: str) -> str:
+    format = format_of(source)
+    if command.streams:
+        format = None
+        with suppress(PcctoolError):  # the task reports a damaged stream
+            format = command.streams.source_format(Path(source))
+        if format == format_of(source):  # a KITTI sweep encoded as latent.bin
+            format = None
+    return command.default_format(format)
+
+
+def _untangle(pairs: list[tuple[Found, Unit]], settings: Settings, plan: Plan) -> list[Unit]:
+    """Set aside inputs that are an earlier run's outputs, and refuse inputs that would share an output."""
+    makers = {_identity(unit.target): unit for _, unit in pairs if _identity(unit.target) != _identity(unit.source)}
+    owners: dict[str, Unit] = {}
+    for found, unit in pairs:
+        source, target = _identity(unit.source), _identity(unit.target)
+        if maker := makers.get(source):
+            if found.searched and (settings.output is None or source == target):
+                continue
+            if settings.force:
+                raise UsageError(f"the output of {maker.source} would replace the input {unit.source}; change -o")
+            plan.settled.append(Outcome(unit.source, None, "skipped", f"it is the output of {maker.source}"))
+        elif source == target and unit.target != "-" and settings.output is None:
+            if settings.to is None and unit.format:
+                raise UsageError(f"the output of {unit.source} would be that same file; give --to or -o")
+            plan.settled.append(Outcome(unit.source, None, "skipped", "it is in that format already"))
+        elif (other := owners.setdefault(target, unit)) is not unit:
+            raise UsageError(
+                f"{other.source} and {unit.source} would both be written to {unit.target}; "
+                "rename one, or run them separately with different -o"
+            )
+    return list(owners.values())
+
+
+def _admit(unit: Unit, settings: Settings, plan: Plan) -> None:
+    """Add the unit to the plan's work, unless its output is in the way."""
+    try:
+        if _is_folder(unit.target):
+            plan.settled.append(Outcome(unit.source, unit.target, "failed", f"{unit.target} is a folder; change -o"))
+            return
+        if not settings.force and unit.target != "-":
+            refuse_existing(Path(unit.target))
+        plan.units.append(unit)
+    except PcctoolError as error:
+        if settings.skip_existing:
+            plan.settled.append(Outcome(unit.source, unit.target, "skipped", f"{unit.target} exists"))
+        else:
+            plan.settled.append(Outcome(unit.source, unit.target, "failed", str(error)))
+    except OSError as error:
+        cause = f"cannot write {unit.target}: {error.strerror}; choose another place with -o"
+        plan.settled.append(Outcome(unit.source, unit.target, "failed", cause))
+
+
+def _identity(name: str) -> str:
+    """Return one spelling per directory entry. Links to one file are separate inputs, as each has its own output."""
+    if name == "-":
+        return name
+    parent, base = os.path.split(name)
+    path = str(Path(os.path.realpath(parent), base))
+    return path.lower() if sys.platform in ("darwin", "win32") else path
+
+
+def _is_folder(name: str) -> bool:
+    return name != "-" and os.path.isdir(name)  # noqa: PTH112 (Path takes "" for ".", and raises on a long name)
+
+
+def _is_pipe(name: str) -> bool:
+    return name == "-" or is_special(Path(name))

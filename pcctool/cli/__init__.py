@@ -1,0 +1,55 @@
+"""The pcctool command. Its modules import NumPy and everything heavier inside functions, so that help is quick."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from pcctool.batch.pipeline import describe_error
+from pcctool.cli import complete, convert, train
+from pcctool.cli.report import announce_compilation, say
+from pcctool.errors import UsageError
+from pcctool.jit import on_first_compilation
+
+app = typer.Typer(
+    name="pcctool",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+app.command()(complete.complete)
+app.command()(convert.convert)
+app.add_typer(train.app, name="train")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"pcctool {version('pcctool')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Complete partial 3D scans and compress point clouds.
+
+    Example: pcctool complete scan.ply
+    """
+
+
+def main() -> None:
+    """Run the command line. Whatever goes wrong ends in one message and an exit code."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, which stops the workers
+    on_first_compilation(announce_compilation)
+    try:
+        app()
+    except Exception as error:
+        say(f"error: {describe_error(error)}")
+        sys.exit(2 if isinstance(error, UsageError) else 1)

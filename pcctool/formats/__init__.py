@@ -1,0 +1,79 @@
+"""Read and write point cloud files. NumPy and each format's module load on first use."""
+
+from __future__ import annotations
+
+import io
+import os
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from pcctool.atomic import atomic_write
+from pcctool.errors import PcctoolError
+from pcctool.formats.catalogue import FORMATS, STREAM_MAGIC, WriteOptions, detect, format_of, output_format
+
+if TYPE_CHECKING:
+    from pcctool.cloud import PointCloud
+
+__all__ = ["FORMATS", "STREAM_MAGIC", "WriteOptions", "dump", "dumps", "format_of", "load", "loads", "read", "write"]
+
+_HEAD_BYTES = 4096
+
+
+def read(path: str | os.PathLike[str]) -> PointCloud:
+    """Read a cloud. The format is known from the file's first bytes or, if it has no signature, from its suffix."""
+    try:
+        with Path(path).open("rb") as stream:
+            return load(stream, os.fspath(path))
+    except OSError as error:
+        raise PcctoolError(f"cannot be read: {error.strerror or error}; check the path and its permissions") from error
+
+
+def loads(data: bytes, name: str = "") -> PointCloud:
+    """Read a cloud from a file's bytes. A `name` such as "sweep.bin" tells formats that have no signature."""
+    return load(io.BytesIO(data), name)
+
+
+def load(stream: BinaryIO, name: str = "") -> PointCloud:
+    """Read a cloud from a binary file, which may be a pipe."""
+    if not stream.seekable() or stream.tell():
+        stream = io.BytesIO(stream.read())
+    format = detect(stream.read(_HEAD_BYTES), name)
+    stream.seek(0)
+    cloud: PointCloud = import_module(FORMATS[format].module).read(stream, format)
+    if not cloud.finite.any():
+        cause = f"all {len(cloud):,} points have NaN or infinite coordinates" if len(cloud) else "it holds no points"
+        raise PcctoolError(f"{cause}; export the scan again")
+    return cloud
+
+
+def write(
+    cloud: Any, path: str | os.PathLike[str], format: str | None = None, *, overwrite: bool = True, **options: Any
+) -> list[str]:
+    """Write a PointCloud, an array or an Open3D cloud, whole or not at all, by default in the suffix's format.
+
+    `options` are the attributes of WriteOptions. A write that would lose a field or precision is refused unless
+    they ask for it. Returns remarks on what was rounded or left out.
+    """
+    format = output_format(os.fspath(path), format)
+    with atomic_write(path, overwrite=overwrite) as stream:
+        return dump(cloud, stream, format, WriteOptions(**options))
+
+
+def dumps(cloud: Any, format: str = "ply", **options: Any) -> bytes:
+    """Return the bytes that `write` would put in a file."""
+    stream = io.BytesIO()
+    dump(cloud, stream, format, WriteOptions(**options))
+    return stream.getvalue()
+
+
+def dump(cloud: Any, stream: BinaryIO, format: str, options: WriteOptions) -> list[str]:
+    """Write to a binary file or pipe, which is left untouched by a refusal. Returns remarks, as `write` does."""
+    from pcctool.cloud import as_cloud
+    from pcctool.formats.selection import select
+
+    cloud = as_cloud(cloud)
+    options = replace(options, encoding=options.encoding_for(format, cloud.meta.encoding))
+    cloud, remarks = select(cloud, format, options)
+    return remarks + import_module(FORMATS[format].module).write(cloud, stream, format, options)

@@ -1,0 +1,139 @@
+"""Which formats there are, how a file's format is known, and the options for writing. Needs no NumPy."""
+
+import codecs
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+from pcctool.errors import PcctoolError, UsageError
+
+STREAM_MAGIC = b"\x89PCC"
+
+
+@dataclass(frozen=True)
+class Format:
+    """What the rest of the package needs to know of a format without loading it."""
+
+    module: str  # has read(stream, format) and write(cloud, stream, format, options)
+    encodings: tuple[str, ...]  # the default first
+    holds_metadata: bool = False
+    fixed_columns: bool = False
+
+
+FORMATS = {
+    "ply": Format("pcctool.formats.ply", ("binary", "ascii", "big-endian"), holds_metadata=True),
+    "pcd": Format("pcctool.formats.pcd", ("binary", "ascii", "compressed"), holds_metadata=True),
+    "las": Format("pcctool.formats.las", ("binary",), holds_metadata=True),
+    "laz": Format("pcctool.formats.las", ("compressed", "binary"), holds_metadata=True),
+    "xyz": Format("pcctool.formats.text", ("ascii",)),
+    "txt": Format("pcctool.formats.text", ("ascii",)),
+    "csv": Format("pcctool.formats.text", ("ascii",)),
+    "pts": Format("pcctool.formats.text", ("ascii",), fixed_columns=True),
+    "bin": Format("pcctool.formats.kitti", ("binary",), fixed_columns=True),
+    "npy": Format("pcctool.formats.npy", ("binary",)),
+}
+_KNOWN = ", ".join(FORMATS)
+_OTHER_SUFFIXES = {"asc": "txt", "tsv": "txt"}
+
+_SIGNATURES = {
+    "ply": rb"\s*(?i:ply)[ \t]*[\r\n]",
+    "pcd": rb"(?:\s*#[^\n]*\n)*\s*(?i:VERSION\s+[\d.]+\s*\n(?:\s*#[^\n]*\n)*\s*)?(?:FIELDS|COLUMNS)\s",
+    "las": rb"LASF",
+    "npy": rb"\x93NUMPY",
+}
+_FOREIGN = {
+    re.escape(STREAM_MAGIC): "it is a compressed stream; run `pcctool decode` on it",
+    rb"version https://git-lfs": "it is a Git LFS pointer, not the data; run `git lfs pull` in its repository",
+    rb"\s*<(?i:!doctype|html|\?xml)": "it is a web page or XML, not a point cloud; download the file again",
+    rb"PK\x03\x04": "it is a ZIP archive (or .npz, or .xlsx); unpack it, or save the points as .npy or .csv",
+    rb"\x1f\x8b\x08[\x00-\x1f]|\xfd7zXZ|\x28\xb5\x2f\xfd": "it is packed with gzip, xz or zstd; unpack it first",
+}
+_ROW_OF_NUMBERS = rb'(?m)^[ \t"]*(?:[-+]?[\d.]+(?:[eE][-+]?\d+)?[ \t,;|"]+){2}[-+]?[\d.]'
+_AXIS_NAMES = rb"(?im)^\W*(?:\w+\W+)*?x\W+y\W+z\b"
+
+
+@dataclass(frozen=True)
+class WriteOptions:
+    """How a cloud is written. All but `encoding` ask for a loss."""
+
+    encoding: str | None = None  # "ascii", "binary", "compressed" or "big-endian"
+    fields: Sequence[str] | None = None  # keep only these; also allows leaving out faces that the format cannot hold
+    float32: bool = False  # round float64 coordinates to float32
+    las_scale: float | None = None  # round coordinates to this step in LAS and LAZ
+    drop_invalid: bool = False  # leave out points with NaN or infinite coordinates
+
+    def __post_init__(self) -> None:
+        if self.fields is not None and not {"x", "y", "z"} <= {name.lower() for name in self.fields}:
+            raise UsageError("--fields must include x, y and z, as in --fields x,y,z,intensity")
+        if self.las_scale is not None and not 0 < self.las_scale < math.inf:
+            raise UsageError("--las-scale must be a positive distance, such as 0.001")
+
+    def encoding_for(self, format: str, source_encoding: str | None = None) -> str:
+        """Return the encoding to write the format in, after checking that the options suit it."""
+        if format not in FORMATS:
+            raise UsageError(f"there is no format {format!r}; choose one of {_KNOWN}")
+        if self.las_scale is not None and format not in ("las", "laz"):
+            raise UsageError(f"--las-scale does not apply to {format.upper()}; leave it out, or write LAS or LAZ")
+        offered = FORMATS[format].encodings
+        if self.encoding is None:
+            return "compressed" if source_encoding == "compressed" and "compressed" in offered else offered[0]
+        if self.encoding not in offered:
+            raise UsageError(f"{format.upper()} has no {self.encoding} encoding; use {' or '.join(offered)}")
+        return self.encoding
+
+
+def format_of(name: str) -> str | None:
+    """Return the format that a file name's suffix stands for, in any letter case."""
+    suffix = PurePath(name).suffix[1:].lower()
+    return suffix if suffix in FORMATS else _OTHER_SUFFIXES.get(suffix)
+
+
+def output_format(name: str, asked: str | None) -> str:
+    """Return the format in which to write the named file, which must not contradict its suffix."""
+    implied = format_of(name)
+    format = asked or implied
+    if format not in FORMATS:
+        raise UsageError(f"cannot tell the format for {name}; end the name in one of {_KNOWN}, or give --to")
+    if implied not in (None, "txt", format):
+        raise UsageError(f"the name {name} says {implied} but --to says {format}; make them agree")
+    return format
+
+
+def detect(head: bytes, name: str) -> str:
+    """Return the format of a file from its first bytes and its name, or say what it is instead."""
+    head = head.removeprefix(codecs.BOM_UTF8)
+    if not head:
+        raise PcctoolError("the file is empty; copy or export it again")
+    named = format_of(name)
+    for format, signature in _SIGNATURES.items():
+        if re.match(signature, head):
+            return "laz" if format == "las" and head[104:105] >= b"\x80" else format
+    for signature, cause in _FOREIGN.items():
+        if re.match(signature, head):
+            raise PcctoolError(cause)
+    if named == "bin":
+        return named
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise PcctoolError("it is UTF-16 text; save it as UTF-8")
+    if named in ("ply", "las", "laz", "npy"):
+        raise PcctoolError(f"it does not start as a {named.upper()} file does; export it again, or correct its suffix")
+    if named:
+        return named
+    if b"\0" in head or not re.search(_ROW_OF_NUMBERS, head):
+        raise PcctoolError(f"its format is not one of {_KNOWN} (KITTI sweeps are known only by the suffix .bin)")
+    return "xyz"
+
+
+def is_cloud_file(path: Path) -> bool:
+    """Tell whether a file met in a folder is meant as a cloud: notes, label tables and streams share their suffixes."""
+    format = format_of(path.name)
+    if format not in ("txt", "csv", "bin"):
+        return format is not None
+    with path.open("rb") as stream:
+        head = stream.read(4096).removeprefix(codecs.BOM_UTF8).replace(b"\r", b"\n")
+    if format == "bin":
+        return not head.startswith(STREAM_MAGIC)
+    head = head.replace(b"\0", b"")  # UTF-16 tables count, so that they are reported
+    return bool(re.search(_ROW_OF_NUMBERS, head) or re.search(_AXIS_NAMES, head))

@@ -1,0 +1,152 @@
+"""PLY. plyfile reads and writes plain binary files; text, lists and unusual headers are handled on NumPy arrays."""
+
+import io
+from dataclasses import replace
+from typing import BinaryIO
+
+import numpy as np
+import plyfile
+
+from pcctool.cloud import Metadata, PointCloud, Ragged
+from pcctool.errors import PcctoolError
+from pcctool.formats import notes, ply_lists
+from pcctool.formats.catalogue import WriteOptions
+from pcctool.formats.columns import (
+    Columns,
+    axis_names,
+    cast_exactly,
+    pack,
+    read_records,
+    require_bytes,
+    require_end,
+    surplus,
+    unpack,
+)
+from pcctool.formats.ply_header import Element, Header, read_header
+from pcctool.formats.ply_lists import Table
+from pcctool.formats.rows import RowReader, read_table, write_rows
+
+_BYTE_ORDERS = {"binary": "<", "big-endian": ">"}
+_STAND_INS = notes.SMALL_TYPES | {"int64": "float64", "uint64": "float64"}
+
+
+def read(stream: BinaryIO, format: str) -> PointCloud:
+    """Read the vertices as the cloud, and the other elements as its metadata."""
+    header = read_header(stream)
+    vertex = next((element for element in header.elements if element.name.lower() == "vertex"), None)
+    if vertex is None:
+        raise PcctoolError("it has no vertex element, and so no points; export the scan again")
+    names = axis_names([each.name for each in vertex.properties])
+    tables = (_read_ascii if header.encoding == "ascii" else _read_binary)(stream, header, vertex.count)
+    points = dict(zip(names, tables.pop(vertex.name).values(), strict=True))
+    meta = Metadata("ply", header.encoding, tuple(header.comments), tuple(header.obj_info), elements=tables)
+    fields, lists = _part(points)
+    axis_names(list(fields))
+    return notes.restore(fields, meta, lists)
+
+
+def _read_ascii(stream: BinaryIO, header: Header, points: int) -> dict[str, Table]:
+    reader = RowReader(stream, header.lines)
+    tables: dict[str, Table] = {}
+    for element in header.elements:
+        if element.has_lists:
+            tables[element.name] = ply_lists.read_ascii(reader, element)
+        else:
+            layout = [(each.name, each.type, 1) for each in element.properties]
+            tables[element.name] = {**read_table(reader, layout, element.count, _noun(element))} if layout else {}
+    if reader.next_block():
+        raise surplus(points)
+    return tables
+
+
+def _read_binary(stream: BinaryIO, header: Header, points: int) -> dict[str, Table]:
+    order = _BYTE_ORDERS[header.encoding]
+    plain = header.standard and all(e.count and e.properties and not e.has_lists for e in header.elements)
+    by_plyfile = plain and isinstance(stream, io.BufferedReader)  # it is fast only on a file that it can map
+    tables: dict[str, Table] = {}
+    for element in header.elements:
+        if element.has_lists:
+            tables[element.name] = ply_lists.read_binary(stream, element, order)
+            continue
+        dtype = np.dtype([(each.name, each.type) for each in element.properties]).newbyteorder(order)  # type: ignore[arg-type]
+        require_bytes(stream, element.count, dtype.itemsize, _noun(element))
+        if by_plyfile:
+            stream.seek(element.count * dtype.itemsize, io.SEEK_CUR)
+        else:
+            tables[element.name] = {**read_records(stream, dtype, element.count)} if dtype.itemsize else {}
+    require_end(stream, points)
+    if by_plyfile:
+        stream.seek(0)
+        tables = {element.name: {**unpack(element.data)} for element in plyfile.PlyData.read(stream, mmap="r")}
+    return tables
+
+
+def _noun(element: Element) -> str:
+    return "points" if element.name == "vertex" else f"{element.name} rows"
+
+
+def _part(table: Table) -> tuple[Columns, dict[str, Ragged]]:
+    columns = {name: column for name, column in table.items() if isinstance(column, np.ndarray)}
+    return columns, {name: column for name, column in table.items() if isinstance(column, Ragged)}
+
+
+def write(cloud: PointCloud, stream: BinaryIO, format: str, options: WriteOptions) -> list[str]:
+    """Write the vertices, then the other elements."""
+    columns, recipes = notes.flatten(cloud.fields, _STAND_INS, reserved=cloud.lists)
+    tables: dict[str, Table] = {"vertex": {**columns, **_storable({**cloud.lists})}}
+    tables |= {name: _storable(table) for name, table in cloud.meta.elements.items()}
+    obj_info = cloud.meta.obj_info if notes.all_plain(cloud.meta.obj_info) else ()
+    meta = replace(cloud.meta, obj_info=cloud.meta.obj_info[len(obj_info) :])
+    comments = notes.to_comments(meta, {"fields": recipes}, native=["elements"])
+    order = _BYTE_ORDERS.get(options.encoding or "")
+    plain = order is not None and all(table and not _part(table)[1] for table in tables.values())
+    try:
+        elements = [
+            plyfile.PlyElement.describe(pack(_part(table)[0], order), name)
+            if order and plain
+            else _declare(name, table)
+            for name, table in tables.items()
+        ]
+        data = plyfile.PlyData(elements, order is None, order or "=", comments, obj_info)
+    except ValueError as error:
+        raise PcctoolError(f"PLY cannot hold the name of an element or list ({error}); rename it") from error
+    if plain:
+        data.write(stream)
+        return []
+    stream.write(f"{data.header}\n".encode())
+    for table in filter(None, tables.values()):
+        values, lists = _part(table)
+        if lists:
+            ply_lists.write(stream, table, order)
+        elif order:
+            stream.write(pack(values, order).data)
+        else:
+            write_rows(stream, list(values.values()))
+    return []
+
+
+def _declare(name: str, table: Table) -> plyfile.PlyElement:
+    properties, count = [], 0
+    for key, column in table.items():
+        if isinstance(column, Ragged):
+            properties.append(plyfile.PlyListProperty(key, column.lengths.dtype.name, column.values.dtype.name))
+            count = len(column.lengths)
+        else:
+            properties.append(plyfile.PlyProperty(key, column.dtype.name))
+            count = len(column)
+    return plyfile.PlyElement(name, properties, count)
+
+
+def _storable(table: Table) -> Table:
+    """Return the table in PLY's types: faces made with NumPy are often int64."""
+
+    def narrow(name: str, column: np.ndarray) -> np.ndarray:
+        stand_in = (notes.SMALL_TYPES | {"int64": "int32", "uint64": "uint32"}).get(column.dtype.name, column.dtype)
+        if (cast := cast_exactly(column, stand_in)) is None:
+            raise PcctoolError(f"PLY has no 64-bit integers, which {name} needs; store it in a smaller type")
+        return cast
+
+    return {
+        name: Ragged(narrow(name, c.lengths), narrow(name, c.values)) if isinstance(c, Ragged) else narrow(name, c)
+        for name, c in table.items()
+    }

@@ -1,0 +1,110 @@
+"""Before a write: make the changes that were asked for, and refuse the losses that were not."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pcctool.cloud import AXES, PointCloud
+from pcctool.errors import PcctoolError
+from pcctool.formats.catalogue import FORMATS, WriteOptions
+from pcctool.formats.names import resolve, usual_names
+from pcctool.formats.notes import is_notable
+
+_METADATA = {
+    "comments": "comments",
+    "obj_info": "obj_info",
+    "viewpoint": "viewpoint",
+    "organised": "organised layout",
+    "elements": "camera or other small elements",
+    "las": "LAS scale and CRS",
+}
+
+
+def select(cloud: PointCloud, format: str, options: WriteOptions) -> tuple[PointCloud, list[str]]:
+    """Return the cloud as it is to be written, and remarks on what that leaves out."""
+    remarks: list[str] = []
+    if options.fields is not None:
+        cloud = _keep_fields(cloud, options.fields)
+    if format != "ply":
+        cloud = _without_lists(cloud, format, options.fields is not None, remarks)
+    if options.drop_invalid:
+        cloud = _drop_invalid(cloud, remarks)
+    if options.float32:
+        cloud = _to_float32(cloud, remarks)
+    if not cloud.finite.any():
+        raise PcctoolError("the cloud has no point with finite coordinates, so there is nothing to write")
+    if format != cloud.meta.format:
+        renamed = usual_names(cloud.fields, format)
+        cloud = replace(cloud, fields={renamed.get(name, name): column for name, column in cloud.fields.items()})
+    if not FORMATS[format].holds_metadata:
+        remarks += metadata_remarks(cloud, format)
+    return cloud, remarks
+
+
+def metadata_remarks(cloud: PointCloud, format: str) -> list[str]:
+    """Return a remark on the metadata that a file of bare numbers leaves out, if there is any."""
+    lost = [
+        words for key, words in _METADATA.items() if getattr(cloud.meta, key) and (format, key) != ("npy", "organised")
+    ]
+    return [f"left out of the {format.upper()} file: {', '.join(lost)}; PLY and PCD keep all metadata"] if lost else []
+
+
+def refuse_fields(cloud: PointCloud, format: str, held: Sequence[str]) -> None:
+    """Raise if the cloud has fields besides those that the format holds."""
+    if lost := [name for name in cloud.fields if name not in held]:
+        kept = ",".join(name for name in held if name in cloud.fields)
+        raise PcctoolError(
+            f"{format.upper()} cannot hold {', '.join(lost)}; leave that out with --fields {kept}, or write PLY or PCD"
+        )
+
+
+def _keep_fields(cloud: PointCloud, asked: Sequence[str]) -> PointCloud:
+    names = [*cloud.fields, *cloud.lists]
+    kept = []
+    for name in asked:
+        if not (found := resolve(name, names)):
+            raise PcctoolError(f"there is no field {name}; --fields can name {', '.join(names)}")
+        kept += found
+    return PointCloud(
+        {name: cloud.fields[name] for name in kept if name in cloud.fields},
+        cloud.meta,
+        {name: cloud.lists[name] for name in kept if name in cloud.lists},
+    )
+
+
+def _without_lists(cloud: PointCloud, format: str, allowed: bool, remarks: list[str]) -> PointCloud:
+    small = {name: element for name, element in cloud.meta.elements.items() if is_notable(element)}
+    large = [f"the {name} element" for name in cloud.meta.elements if name not in small]
+    if cloud.lists or (large and not allowed):
+        lost = ", ".join([*large, *(f"the list {name}" for name in cloud.lists)])
+        raise PcctoolError(
+            f"{format.upper()} cannot hold {lost}; keep only the points with --fields {','.join(cloud.fields)}, "
+            "or write PLY"
+        )
+    remarks += [f"left out of the {format.upper()} file: {element}" for element in large]
+    return replace(cloud, meta=replace(cloud.meta, elements=small))
+
+
+def _drop_invalid(cloud: PointCloud, remarks: list[str]) -> PointCloud:
+    rows = np.flatnonzero(cloud.finite)
+    if len(rows) == len(cloud):
+        return cloud
+    if not all(map(is_notable, cloud.meta.elements.values())):
+        raise PcctoolError("its faces refer to points by position, so none can be dropped; leave out --drop-invalid")
+    remarks.append(f"left out {len(cloud) - len(rows):,} points with NaN or infinite coordinates")
+    kept = cloud.take(rows)
+    return replace(kept, meta=replace(kept.meta, elements=cloud.meta.elements))
+
+
+def _to_float32(cloud: PointCloud, remarks: list[str]) -> PointCloud:
+    with np.errstate(over="ignore"):
+        rounded = replace(cloud, fields=cloud.fields | {axis: cloud.fields[axis].astype(np.float32) for axis in AXES})
+    finite = cloud.finite
+    squares = sum(np.subtract(rounded.fields[a][finite], cloud.fields[a][finite], dtype=np.float64) ** 2 for a in AXES)
+    error = float(np.sqrt(np.max(squares, initial=0)))
+    if error == np.inf:
+        raise PcctoolError("its coordinates are too large for float32; leave out --float32")
+    if error:
+        remarks.append(f"--float32 moved points by up to {error:.3g}")
+    return rounded
