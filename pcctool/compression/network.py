@@ -1,0 +1,138 @@
+"""A small network that predicts bits and keeps learning while it codes, with the same result on every machine.
+
+It has two hidden layers and one output per kind of binary decision. Its input is a list of (row, value) pairs, so that
+what is absent costs nothing. All its weights are one flat float32 array.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pcctool.compression.lanes import (
+    Vector,
+    exceeds,
+    fill,
+    inlined,
+    kernel,
+    load,
+    positive_lanes,
+    store,
+    total,
+    trailing_zeros,
+    vmax,
+)
+
+WIDE, NARROW = 64, 64  # units of the first and second hidden layer
+OUTPUTS = 272
+# Where each part starts in the weights. The first layer, WIDE weights for each input row, comes last.
+SECOND = 0
+SECOND_BIAS = SECOND + WIDE * NARROW
+OUTPUT = SECOND_BIAS + NARROW
+OUTPUT_BIAS = OUTPUT + OUTPUTS * NARROW
+FIRST = OUTPUT_BIAS + OUTPUTS
+# Where each part starts in the working array.
+_SECOND_UNITS, _SECOND_ERROR, _FIRST_ERROR, WORK = WIDE, WIDE + NARROW, WIDE + 2 * NARROW, 2 * WIDE + 2 * NARROW
+
+_STEPS, _REACH = 64, 11  # the logistic function is a table with this many entries per unit, from -_REACH to _REACH
+_ODDS = np.cumprod([1.6701700790245659e-05] + [1.0157477085866857] * (2 * _REACH * _STEPS))  # exp(-11), exp(1 / 64)
+CHANCES = np.rint(65536 * _ODDS / (1 + _ODDS)).clip(1, 65535).astype(np.int32)
+
+
+def aligned(values: np.ndarray) -> np.ndarray:
+    """Return a flat float32 copy that starts on a cache line, as loads that straddle two are slow."""
+    space = np.empty(values.size + 16, np.float32)
+    copy = space[-space.ctypes.data % 64 // 4 :][: values.size]
+    copy[:] = values.ravel()
+    return copy
+
+
+@inlined
+def forward(weights: np.ndarray, rows: np.ndarray, values: np.ndarray, count: int, work: np.ndarray) -> None:
+    """Compute the hidden layers from the first `count` inputs."""
+    first = fill(0, WIDE)
+    for k in range(count):
+        first += load(weights, FIRST + rows[k] * WIDE, WIDE) * values[k]
+    store(work, 0, vmax(first, 0))
+    second = load(weights, SECOND_BIAS, NARROW)
+    for base in range(0, WIDE, 32):
+        active = positive_lanes(load(work, base, 32))
+        while active:
+            unit = base + trailing_zeros(active)
+            active &= active - 1
+            second += load(weights, SECOND + unit * NARROW, NARROW) * work[unit]
+    store(work, _SECOND_UNITS, vmax(second, 0))
+    store(work, _SECOND_ERROR, fill(0, NARROW))
+
+
+@inlined
+def predict(weights: np.ndarray, work: np.ndarray, output: int) -> int:
+    """Return the chance, out of 65536, that the decision of this output is 1."""
+    logit = total(load(weights, OUTPUT + output * NARROW, NARROW) * load(work, _SECOND_UNITS, NARROW))
+    place = (logit + weights[OUTPUT_BIAS + output]) * np.float32(_STEPS) + np.float32(_REACH * _STEPS + 0.5)
+    return CHANCES[np.int64(min(place, len(CHANCES) - 1)) if place > 0 else 0]
+
+
+@inlined
+def _add(weights: np.ndarray, offset: int, change: Vector) -> None:
+    store(weights, offset, load(weights, offset, NARROW) + change)
+
+
+@inlined
+def learn_output(
+    weights: np.ndarray, learned: np.ndarray, work: np.ndarray, output: int, error: float, rate: float
+) -> None:
+    """Add a step down the gradient of one decision to `learned`, which is `weights` itself while coding."""
+    _add(work, _SECOND_ERROR, load(weights, OUTPUT + output * NARROW, NARROW) * error)
+    _add(learned, OUTPUT + output * NARROW, load(work, _SECOND_UNITS, NARROW) * (error * rate))
+    learned[OUTPUT_BIAS + output] += error * rate
+
+
+@inlined
+def learn_hidden(
+    weights: np.ndarray,
+    learned: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray,
+    count: int,
+    work: np.ndarray,
+    rates: np.ndarray,
+) -> None:
+    """Do the same for both hidden layers, at `rates[0]` and `rates[1]`, for all decisions since `forward`."""
+    error = load(work, _SECOND_ERROR, NARROW) * exceeds(load(work, _SECOND_UNITS, NARROW), 0)
+    store(work, _FIRST_ERROR, fill(0, WIDE))
+    for base in range(0, WIDE, 32):
+        active = positive_lanes(load(work, base, 32))
+        while active:
+            unit = base + trailing_zeros(active)
+            active &= active - 1
+            work[_FIRST_ERROR + unit] = total(load(weights, SECOND + unit * NARROW, NARROW) * error)
+            _add(learned, SECOND + unit * NARROW, error * (work[unit] * rates[1]))
+    _add(learned, SECOND_BIAS, error * rates[1])
+    step = load(work, _FIRST_ERROR, WIDE) * rates[0]
+    for k in range(count):
+        offset = FIRST + rows[k] * WIDE
+        store(learned, offset, load(learned, offset, WIDE) + step * values[k])
+
+
+def dense(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, relu: bool) -> np.ndarray:
+    """Return (N, I) `x` times (I, O) `weight` plus (O,) `bias` in float32, summed in the order of I."""
+    padding = -len(bias) % 32
+    weight, bias = np.pad(weight, ((0, 0), (0, padding))), np.pad(bias, (0, padding))
+    result = np.empty((len(x), len(bias)), np.float32)
+    _dense(np.ascontiguousarray(x, np.float32), aligned(weight), aligned(bias), 0.0 if relu else -np.inf, result)
+    return result[:, : len(bias) - padding]
+
+
+@kernel
+def _dense(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, floor: float, result: np.ndarray) -> None:
+    width = len(bias)
+    for row in range(0, len(x), 2):  # two rows share each load of the weights
+        other = min(row + 1, len(x) - 1)
+        for first in range(0, width, 32):
+            upper = lower = load(bias, first, 32)
+            for k in range(x.shape[1]):
+                column = load(weight, k * width + first, 32)
+                upper += column * x[row, k]
+                lower += column * x[other, k]
+            store(result, row * width + first, vmax(upper, floor))
+            store(result, other * width + first, vmax(lower, floor))

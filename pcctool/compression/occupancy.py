@@ -1,0 +1,103 @@
+"""Coding the bytes of one octree level: whether a node has one child, then which one, or else each of its 8 bits."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pcctool.compression import context, network
+from pcctool.compression.lanes import inlined, kernel, set_bits, trailing_zeros
+from pcctool.compression.rangecoder import ONE, Coder, code_bit, code_bits
+from pcctool.compression.tree import Level
+
+# A stage tells the network the kind of lattice and the height above its points, up to 3.
+CUBIC, BODY_CENTRED = 0, 4  # at height 0 of a body-centred lattice, only children 0 and 7 exist
+# Outputs 1 to 255 decide a bit of a byte, given a leading 1 and the bits before it.
+_SINGLE, _ONLY_CHILD, _SINGLE_OF_PAIR, _WHICH_OF_PAIR = 0, 256, 264, 265
+_RATES = np.array([0.002, 0.002, 0.002, 0.0], np.float32)
+
+
+@inlined
+def decide(
+    weights: np.ndarray,
+    learned: np.ndarray,
+    work: np.ndarray,
+    rate: float,
+    state: np.ndarray,
+    words: np.ndarray,
+    stage: int,
+    byte: int,
+) -> tuple[int, float]:
+    """Code a byte after `network.forward`, teach the output layer, and return the byte and how wrong the network was."""
+    paired = stage == BODY_CENTRED
+    output, bit = _SINGLE_OF_PAIR if paired else _SINGLE, np.int64(set_bits(byte) == 1)
+    single, prefix, left, answer, surprise = 0, 0, 0, 0, np.float32(0)
+    while True:
+        chance = network.predict(weights, work, output)
+        bit = code_bit(state, words, chance, bit)
+        error = np.float32(bit * ONE - chance) * np.float32(1 / ONE)
+        network.learn_output(weights, learned, work, output, error, rate)
+        surprise += abs(error)
+        if prefix:
+            prefix, left = 2 * prefix + bit, left - 1
+        else:
+            single, prefix = bit, 1
+            left = bit if paired else 3 if single else 8
+            answer = trailing_zeros(byte) if single else byte
+        if left == 0:
+            break
+        output = _WHICH_OF_PAIR if paired else _ONLY_CHILD * single + prefix
+        bit = answer >> left - 1 & 1
+    if paired:
+        return (1 << 7 * (prefix & 1) if single else 129), surprise
+    return (1 << (prefix & 7) if single else max(prefix & 255, 1)), surprise
+
+
+def code_level(
+    coder: Coder, weights: np.ndarray, level: Level, occupancy: np.ndarray, stage: int, sensor: np.ndarray
+) -> None:
+    """Encode the level's `occupancy`, or decode into it. The weights learn as it goes."""
+    coder.reserve(9 * len(occupancy))
+    inputs = np.zeros(context.MAX_INPUTS, np.int32), np.zeros(context.MAX_INPUTS, np.float32)
+    work = network.aligned(np.zeros(network.WORK))
+    memory = context.new_memory()
+    _code_level(coder.state, coder.words, weights, _RATES, *level, occupancy, stage, sensor, memory, *inputs, work)
+
+
+@kernel
+def _code_level(
+    state: np.ndarray,
+    words: np.ndarray,
+    weights: np.ndarray,
+    rates: np.ndarray,
+    cells: np.ndarray,
+    near: np.ndarray,
+    parent_bytes: np.ndarray,
+    occupancy: np.ndarray,
+    stage: int,
+    sensor: np.ndarray,
+    memory: context.Memory,
+    rows: np.ndarray,
+    values: np.ndarray,
+    work: np.ndarray,
+) -> None:
+    alone = ONE // 2  # the chance that an isolated node has one child
+    owed = np.float32(0)
+    for node in range(len(cells)):
+        byte = np.int64(occupancy[node])
+        count = context.gather(cells, near, parent_bytes[node], occupancy, node, stage, sensor, memory, rows, values)
+        if count:
+            network.forward(weights, rows, values, count, work)
+            byte, surprise = decide(weights, weights, work, rates[2], state, words, stage, byte)
+            context.remember(byte, sensor, memory)
+            owed += np.float32(1)
+            if owed >= rates[3]:
+                network.learn_hidden(weights, weights, rows, values, count, work, rates)
+                owed = np.float32(0)
+        else:
+            single = code_bit(state, words, alone, np.int64(set_bits(byte) == 1))
+            alone += (ONE - 32 if single else 32) - alone >> 4
+            paired = stage == BODY_CENTRED
+            size = single if paired else 3 if single else 8
+            answer = code_bits(state, words, size, trailing_zeros(byte) if single else byte)
+            byte = 1 << answer * (7 if paired else 1) if single else 129 if paired else max(answer, 1)
+        occupancy[node] = byte

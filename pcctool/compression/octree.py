@@ -1,0 +1,125 @@
+"""The octree coder: a set of integer cells to bytes and back, with the same bits on every machine."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from safetensors.numpy import load
+
+from pcctool.bundled import bundled_weights
+from pcctool.compression import context, network, occupancy, tiles, tree
+from pcctool.compression.rangecoder import Coder
+from pcctool.compression.wire import Reader, Writer, damaged, newer
+from pcctool.errors import PcctoolError
+
+MODEL = 1  # names the contexts, the network and its weights, none of which may ever change
+WEIGHTS_FILE = "octree-1.safetensors"
+_WEIGHTS_SHA256 = ""
+MAX_DEPTH = 61
+MAX_TILE = 1 << 19
+_HALVED_ABOVE = 1 << 16  # cells; such a cloud gives two cores a tile each
+
+
+class Layout(NamedTuple):
+    """What all tiles of a cloud share."""
+
+    depth: int
+    lattice: int  # occupancy.CUBIC or occupancy.BODY_CENTRED
+    sensor_kind: int
+    sensor: tuple[int, ...]  # its cell
+
+    def at(self, height: int) -> tuple[int, np.ndarray]:
+        """Return the stage and the sensor for the nodes whose children are `height` levels above the cells."""
+        position = (np.array(self.sensor, np.float64) + 0.5) / (2 << height) - 0.5
+        return self.lattice + min(height, 3), np.append(position, self.sensor_kind)
+
+
+def encode_cells(
+    cells: np.ndarray, *, sensor: np.ndarray | None = None, body_centred: bool = False
+) -> tuple[bytes, np.ndarray]:
+    """Code (N, 3) distinct int64 cells from 0 to 2^61. Return the bytes and the order in which the rows will decode.
+
+    `sensor` is where the scan's own origin lies, in cells: a hint that shrinks LiDAR sweeps and depth images.
+    `body_centred` promises that each cell's three coordinates are all even or all odd.
+    """
+    layout = plan(cells, sensor, body_centred)
+    parts = tiles.split(cells, min(MAX_TILE, max(_HALVED_ABOVE, (len(cells) + 1) // 2)))
+    coded = tiles.in_parallel(lambda rows: _encode_tile(cells.take(rows, axis=0), layout), parts)
+    writer = Writer().uint(MODEL).uint(layout.depth).uint(layout.lattice + layout.sensor_kind)
+    for coordinate in layout.sensor if layout.sensor_kind else ():
+        writer.sint(coordinate)
+    for rows, (data, leaves) in zip(parts, coded, strict=True):
+        writer.uint(len(rows)).blob(data)
+        rows[leaves] = rows.copy()
+    return writer.getvalue(), np.concatenate([np.zeros(0, np.int64), *parts])
+
+
+def decode_cells(data: bytes, limit: int = 2**31) -> np.ndarray:
+    """Return the (N, 3) int64 cells. Data that claims more than `limit` of them is refused."""
+    reader = Reader(data)
+    if (model := reader.uint()) != MODEL:
+        raise newer(f"octree model {model}")
+    depth, kinds = reader.uint(MAX_DEPTH), reader.uint(occupancy.BODY_CENTRED + context.CAMERA)
+    sensor = tuple(reader.sint() if kinds % 4 else 0 for _ in range(3))
+    if kinds % 4 > context.CAMERA or (kinds % 4 and max(*map(abs, sensor), 1 << depth) > 1 << 24):
+        raise damaged("the sensor is out of range")
+    layout = Layout(depth, kinds - kinds % 4, kinds % 4, sensor)
+    parts = []
+    while reader.remaining:
+        parts.append((reader.uint(min(MAX_TILE, limit)), reader.blob()))
+        limit -= parts[-1][0]
+    decoded = tiles.in_parallel(lambda part: _decode_tile(*part, layout), parts)
+    return np.concatenate([np.zeros((0, 3), np.int64), *decoded])
+
+
+def plan(cells: np.ndarray, sensor: np.ndarray | None, body_centred: bool) -> Layout:
+    """Size the tree, and guess the kind of sensor: a camera sees one side only, and a far origin is no sensor."""
+    top = int(cells.max(initial=0))
+    lattice = occupancy.BODY_CENTRED if body_centred else occupancy.CUBIC
+    if sensor is None or not np.abs(sensor).max() < 16 * top < 1 << 24:
+        return Layout(top.bit_length(), lattice, context.NO_SENSOR, (0, 0, 0))
+    one_side = sensor[2] <= cells[:, 2].min() + 1 or sensor[2] >= cells[:, 2].max() - 1
+    kind = context.CAMERA if one_side else context.SPINNING
+    return Layout(top.bit_length(), lattice, kind, tuple(round(coordinate) for coordinate in sensor))
+
+
+def levels(
+    cells: np.ndarray, layout: Layout, leaves: np.ndarray
+) -> Iterator[tuple[tree.Level, np.ndarray, int, np.ndarray]]:
+    """Yield each level with its bytes, stage and sensor. `leaves`, int32 zeros, ends as each cell's decoded row."""
+    for index, (level, children) in enumerate(tree.walk(cells, layout.depth, leaves, leaves=False)):
+        yield level, children, *layout.at(layout.depth - 1 - index)
+
+
+@functools.cache
+def _weights() -> np.ndarray:
+    path = bundled_weights(WEIGHTS_FILE)
+    data = path.read_bytes() if path.is_file() else b""
+    if not hashlib.sha256(data).hexdigest().startswith(_WEIGHTS_SHA256):
+        raise PcctoolError(f"the octree coder's weights, {path}, are missing or changed; reinstall pcctool")
+    return load(data)["weights"]
+
+
+def _encode_tile(cells: np.ndarray, layout: Layout) -> tuple[bytes, np.ndarray]:
+    coder, weights, leaves = Coder(), network.aligned(_weights()), np.zeros(len(cells), np.int32)
+    for level in levels(cells, layout, leaves):
+        occupancy.code_level(coder, weights, *level)
+    return coder.finish(), leaves
+
+
+def _decode_tile(count: int, data: bytes, layout: Layout) -> np.ndarray:
+    coder, weights, level = Coder(data), network.aligned(_weights()), tree.root()
+    for height in reversed(range(layout.depth)):
+        children = np.zeros(len(level.cells), np.uint8)
+        occupancy.code_level(coder, weights, level, children, *layout.at(height))
+        if np.bitwise_count(children).sum() > count:
+            raise damaged("a tile holds more cells than it declares")
+        level = tree.descend(level, children, with_near=height > 0)[0]
+    coder.check()
+    if len(level.cells) != count:
+        raise damaged("a tile holds fewer cells than it declares")
+    return level.cells

@@ -1,0 +1,162 @@
+"""The levels of an octree, each node with its nearest nodes.
+
+Nodes of a level are sorted by x, then y, then z. A node's byte has bit 4x + 2y + z set for each occupied child.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pcctool.compression.lanes import fill, kernel, load, set_bits, shifted, store, trailing_zeros, vmax, vmin
+
+NEAR = 16
+_SLOTS = 256  # a sort key is squared distance * _SLOTS + the candidate's number, which float32 holds exactly
+_FAR = 65000.0  # greater distances count as equal, so such nodes keep the order they had on the level above
+
+
+class Level(NamedTuple):
+    """The N nodes of one level."""
+
+    cells: np.ndarray  # (N, 3) int64
+    near: np.ndarray  # (N, NEAR) int32: about the nearest other nodes, nearest first, then -1
+    parent_bytes: np.ndarray  # (N,) uint8
+
+
+def root() -> Level:
+    """Return the level that holds one node."""
+    return Level(np.zeros((1, 3), np.int64), np.full((1, NEAR), -1, np.int32), np.zeros(1, np.uint8))
+
+
+def descend(level: Level, occupancy: np.ndarray, *, with_near: bool = True) -> tuple[Level, np.ndarray, np.ndarray]:
+    """Return the level below, and `starts` and `children`: node i has `children[starts[i] : starts[i + 1]]`."""
+    starts = np.zeros(len(occupancy) + 1, np.int32)
+    np.cumsum(np.bitwise_count(occupancy), out=starts[1:])
+    count = int(starts[-1])
+    near = np.empty((count if with_near else 0, NEAR), np.int32)
+    below, children = Level(np.empty((count, 3), np.int64), near, np.empty(count, np.uint8)), np.empty(count, np.int32)
+    _place_children(level.cells, occupancy, starts, children, below.cells, below.parent_bytes)
+    if with_near:
+        scratch = np.zeros((5, _SLOTS), np.float32), np.zeros(_SLOTS, np.int32)
+        _find_near(level.cells, level.near, starts, children, below.cells, near, *scratch)
+    return below, starts, children
+
+
+def walk(cells: np.ndarray, depth: int, node_of: np.ndarray, *, leaves: bool) -> Iterator[tuple[Level, np.ndarray]]:
+    """Yield each level above (N, 3) cells with its bytes, from the root, then if asked the leaves, with zeros.
+
+    `node_of`, (N,) int32 zeros, follows each cell down and ends as the index of its leaf.
+    """
+    level = root()
+    for height in reversed(range(depth)):
+        occupancy = np.zeros(len(level.cells), np.uint8)
+        octants = np.empty(len(cells), np.uint8)
+        _mark_children(cells, height, node_of, octants, occupancy)
+        yield level, occupancy
+        level, starts, children = descend(level, occupancy, with_near=leaves or height > 0)
+        _enter_children(node_of, octants, occupancy, starts, children)
+    if leaves:
+        yield level, np.zeros(len(level.cells), np.uint8)
+
+
+@kernel
+def _mark_children(
+    cells: np.ndarray, height: int, node_of: np.ndarray, octants: np.ndarray, occupancy: np.ndarray
+) -> None:
+    for i in range(len(cells)):
+        octant = (cells[i, 0] >> height & 1) << 2 | (cells[i, 1] >> height & 1) << 1 | cells[i, 2] >> height & 1
+        octants[i] = octant
+        occupancy[node_of[i]] |= 1 << octant
+
+
+@kernel
+def _enter_children(
+    node_of: np.ndarray, octants: np.ndarray, occupancy: np.ndarray, starts: np.ndarray, children: np.ndarray
+) -> None:
+    for i in range(len(node_of)):
+        node = node_of[i]
+        node_of[i] = children[starts[node] + set_bits(occupancy[node] & (1 << octants[i]) - 1)]
+
+
+@kernel
+def _place_children(
+    cells: np.ndarray,
+    occupancy: np.ndarray,
+    starts: np.ndarray,
+    children: np.ndarray,
+    below: np.ndarray,
+    parent_bytes: np.ndarray,
+) -> None:
+    """List the children in sorted order: a slab of equal x gives two slabs, and each row of equal y in it two rows."""
+    placed = slab = 0
+    while slab < len(cells):
+        row = slab
+        for x in range(2):
+            row = slab
+            while row < len(cells) and cells[row, 0] == cells[slab, 0]:
+                end = row + 1
+                while end < len(cells) and cells[end, 1] == cells[row, 1] and cells[end, 0] == cells[row, 0]:
+                    end += 1
+                for y in range(2):
+                    for node in range(row, end):
+                        byte = np.int64(occupancy[node])
+                        pair = byte & 3 << 4 * x + 2 * y
+                        while pair:
+                            octant = trailing_zeros(pair)
+                            pair &= pair - 1
+                            children[starts[node] + set_bits(byte & (1 << octant) - 1)] = placed
+                            below[placed, 0] = 2 * cells[node, 0] + x
+                            below[placed, 1] = 2 * cells[node, 1] + y
+                            below[placed, 2] = 2 * cells[node, 2] + (octant & 1)
+                            parent_bytes[placed] = byte
+                            placed += 1
+                row = end
+        slab = row
+
+
+@kernel
+def _find_near(
+    cells: np.ndarray,
+    near: np.ndarray,
+    starts: np.ndarray,
+    children: np.ndarray,
+    below: np.ndarray,
+    near_below: np.ndarray,
+    work: np.ndarray,
+    candidates: np.ndarray,
+) -> None:
+    """Choose each child's nearest among its siblings and the children of the nodes near its parent."""
+    for slot in range(_SLOTS):
+        work[3, slot] = slot
+    for parent in range(len(cells)):
+        x, y, z = 2 * cells[parent, 0], 2 * cells[parent, 1], 2 * cells[parent, 2]
+        count = 0
+        for k in range(NEAR + 1):
+            node = near[parent, k - 1] if k else parent
+            if node < 0:
+                break
+            apart = max(abs(2 * cells[node, 0] - x), abs(2 * cells[node, 1] - y), abs(2 * cells[node, 2] - z))
+            if count >= 36 and apart > 2:
+                break
+            for place in range(starts[node], starts[node + 1]):
+                child = candidates[count] = children[place]
+                work[0, count] = below[child, 0] - x
+                work[1, count] = below[child, 1] - y
+                work[2, count] = below[child, 2] - z
+                count += 1
+        for own in range(starts[parent + 1] - starts[parent]):
+            for first in range(0, count, 8):
+                dx = load(work, first, 8) - work[0, own]
+                dy = load(work, _SLOTS + first, 8) - work[1, own]
+                dz = load(work, 2 * _SLOTS + first, 8) - work[2, own]
+                keys = vmin(dx * dx + dy * dy + dz * dz, _FAR) * _SLOTS + load(work, 3 * _SLOTS + first, 8)
+                store(work, 4 * _SLOTS + first, keys)
+            work[4, own] = np.inf
+            best = fill(np.inf, NEAR)
+            for slot in range(count):
+                best = vmin(best, vmax(shifted(best, 1), work[4, slot]))  # an insertion that keeps `best` sorted
+            store(work, 4 * _SLOTS, best)
+            for k in range(NEAR):
+                near_below[candidates[own], k] = candidates[np.int64(work[4, k]) % _SLOTS] if k < count - 1 else -1
