@@ -15,6 +15,12 @@ class Mesh(NamedTuple):
     faces: np.ndarray  # (F, 3) int64
 
 
+def joined(parts: list[Mesh]) -> Mesh:
+    starts = np.cumsum([0] + [len(part.vertices) for part in parts[:-1]])
+    faces = [part.faces + start for part, start in zip(parts, starts, strict=True)]
+    return Mesh(np.concatenate([part.vertices for part in parts]), np.concatenate(faces))
+
+
 class Camera(NamedTuple):
     """A pinhole that looks at the origin and just sees the ball of diameter 1 around it."""
 
@@ -47,7 +53,7 @@ class Camera(NamedTuple):
         return local
 
     def depth_image(self, mesh: Mesh) -> np.ndarray:
-        """Return (rows, columns) depths, infinite where the ray misses. Faces that reach behind the lens are left out."""
+        """Return (rows, columns) depths, infinite where a ray misses. Faces that pass the lens are left out."""
         return _rasterise(self.project(mesh.vertices), mesh.faces, self.rows, self.columns)
 
     def unproject(self, pixels: np.ndarray, depth: np.ndarray) -> np.ndarray:

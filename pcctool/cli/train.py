@@ -1,0 +1,108 @@
+"""pcctool train: make weights from your own data."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pcctool.atomic import atomic_write
+from pcctool.cli.report import say
+from pcctool.cli.shared import Device, DeviceName
+from pcctool.cli.training import Force, Minutes, Output, Seed, training_run
+from pcctool.errors import PcctoolError, UsageError
+
+if TYPE_CHECKING:
+    from torch import nn
+
+app = typer.Typer(no_args_is_help=True, help="Train weights.\n\nExample: pcctool train grnet meshes/ -o my.safetensors")
+
+Meshes = Annotated[Path, typer.Argument(exists=True, help="A folder of Y-up meshes, or an .npz corpus of them.")]
+
+
+@app.command()
+def grnet(
+    data: Meshes,
+    output: Output,
+    minutes: Minutes = 60,
+    weights: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="Start from these in place of the shipped ones.")
+    ] = None,
+    scratch: Annotated[bool, typer.Option("--scratch", help="Start from random weights.")] = False,
+    scale: Annotated[int, typer.Option(min=1, max=4, help="With --scratch: 2 to 4 are larger, for a GPU.")] = 1,
+    batch_size: Annotated[int, typer.Option(min=2, help="Scans per step.")] = 8,
+    seed: Seed = 0,
+    device: Device = DeviceName.auto,
+    force: Force = False,
+) -> None:
+    """Train the completion network on virtual scans of meshes. After a kill, the same command resumes.
+
+    Example: pcctool train grnet meshes/ -o my.safetensors --minutes 30
+    """
+    if (scratch and weights) or (scale > 1 and not scratch):
+        raise UsageError("--scale needs --scratch, and --scratch excludes --weights")
+    with training_run(output, minutes, seed, force) as run:
+        from pcctool.bundled import bundled_weights
+        from pcctool.completion.compact import Architecture, CompactGRNet
+        from pcctool.completion.weights import load_compact
+        from pcctool.ops.device import resolve_device
+        from pcctool.training.grnet import train_grnet
+        from pcctool.training.shapes import load_meshes
+
+        where = resolve_device(device.value)
+        if scratch:
+            model = CompactGRNet(Architecture.scaled(scale)).to(where)
+        else:
+            model = load_compact(weights or bundled_weights("grnet.safetensors"), where)
+        with _naming(data):
+            meshes = load_meshes(data)
+        progress = train_grnet(model, meshes, run, batch_size)
+    _write(model, output, force, progress.step)
+
+
+@app.command(hidden=True)
+def scenes(
+    data: Meshes,
+    scans: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="A folder of PLY scans of scenes.")],
+    output: Output,
+    minutes: Minutes = 10,
+    seed: Seed = 0,
+    force: Force = False,
+) -> None:
+    """Train the network that tells a scene from one object, which ships as weights/scenes.safetensors.
+
+    Example: pcctool train scenes meshes/ rooms/ -o scenes.safetensors
+    """
+    with training_run(output, minutes, seed, force) as run:
+        from pcctool.completion.recogniser import SceneNet
+        from pcctool.formats import read
+        from pcctool.training.recogniser import train_recogniser
+        from pcctool.training.shapes import load_meshes
+
+        real = []
+        for path in sorted(scans.rglob("*.ply")):
+            with _naming(path):
+                cloud = read(path)
+            real.append(cloud.xyz[cloud.finite])
+        with _naming(data):
+            meshes = load_meshes(data)
+        model = SceneNet()
+        progress = train_recogniser(model, meshes, real, run)
+    _write(model, output, force, progress.step)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except PcctoolError as error:
+        raise PcctoolError(f"{path}: {error}") from error
+
+
+def _write(model: "nn.Module", output: Path, force: bool, steps: int) -> None:
+    from pcctool.completion.weights import dump_weights
+
+    with atomic_write(output, overwrite=force) as file:
+        file.write(dump_weights(model))
+    say(f"{output}: {steps:,} steps. To go on from its checkpoint, repeat with --force and more --minutes.")

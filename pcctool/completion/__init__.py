@@ -1,0 +1,1 @@
+"""Completion of partial scans with GRNet."""

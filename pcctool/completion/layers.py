@@ -1,0 +1,106 @@
+"""Building blocks of the compact GRNet. Maps are (B, C, S, S, S), stored channels-last.
+
+Here a grid's vertices sit at the centres of S cells that span -1 to 1, so that mirroring a grid mirrors its points.
+"""
+
+import itertools
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pcctool import ops
+
+MIRRORS = tuple(itertools.product((1.0, -1.0), repeat=3))  # the identity first
+
+
+def density(points: Tensor, size: int, mask: Tensor | None = None) -> Tensor:
+    """Gridding of points (B, N, 3) on cell-centred vertices: (B, S, S, S)."""
+    return ops.gridding(points - 1 / size, size, mask)
+
+
+def with_mirrors(grid: Tensor) -> Tensor:
+    """Stack a grid (B, S, S, S) and its seven mirror images into a map of 8 channels."""
+    images = [grid.flip([axis + 1 for axis in range(3) if signs[axis] < 0]) for signs in MIRRORS]
+    return torch.stack(images, dim=-1).permute(0, 4, 1, 2, 3)
+
+
+def interpolate(points: Tensor, features: Tensor) -> Tensor:
+    """Cubic Feature Sampling at points (B, N, 3), blended trilinearly so that it has no seams: (B, N, C)."""
+    size = features.shape[-1]
+    points = points - 1 / size
+    place = points * (size / 2) + size / 2
+    upper = (place - place.floor()).permute(2, 0, 1)
+    x, y, z = torch.stack([1 - upper, upper], dim=1)
+    weights = (x[:, None, None] * y[None, :, None] * z[None, None, :]).flatten(0, 2).permute(1, 2, 0)
+    return (weights[:, :, None].contiguous() @ ops.cubic_sampling(points, features)).squeeze(2)
+
+
+def cell_centroids(points: Tensor, mask: Tensor, size: int) -> Tensor:
+    """Return a map that holds (x, y, z, 1) of the points' mean in each occupied cell, and zeros elsewhere."""
+    cell = ((points + 1) * (size / 2)).floor().long()
+    item, row = torch.nonzero(mask & ((cell >= 0) & (cell < size)).all(-1), as_tuple=True)
+    x, y, z = cell[item, row].unbind(-1)
+    cells, cell_of = torch.unique(((item * size + x) * size + y) * size + z, return_inverse=True)
+    # Integer sums do not depend on the order in which a GPU adds them.
+    values = (functional.pad(points[item, row], (0, 1), value=1) * 2**20).long()
+    sums = values.new_zeros(len(cells), 4).index_add_(0, cell_of, values)
+    table = points.new_zeros(len(points) * size**3, 4)
+    table[cells] = sums / sums[:, 3:]
+    return table.view(-1, size, size, size, 4).permute(0, 4, 1, 2, 3)
+
+
+def activated(layer: nn.Conv3d | nn.ConvTranspose3d) -> nn.Sequential:
+    return nn.Sequential(layer, nn.BatchNorm3d(layer.out_channels), nn.ReLU(inplace=True))
+
+
+class Residual(nn.Module):
+    """x + ReLU(BN(3x3x3 convolution of x))."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.branch = activated(nn.Conv3d(width, width, 3, padding=1, bias=False))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + self.branch(features)
+
+
+class Attention(nn.Module):
+    """Transformer layers over all cells of a small map, in place of GRNet's two huge linear layers."""
+
+    def __init__(self, width: int, size: int, layers: int) -> None:
+        super().__init__()
+        self.position = nn.Parameter(0.3 * torch.randn(size**3 * width))
+        self.shape = nn.Linear(3, width)
+        self.layers = nn.Sequential(
+            *(
+                nn.TransformerEncoderLayer(width, width // 32, 3 * width, dropout=0, batch_first=True, norm_first=True)
+                for _ in range(layers)
+            ),
+            nn.LayerNorm(width),
+        )
+
+    def forward(self, features: Tensor, shape: Tensor) -> Tensor:
+        """`shape` (B, 3) tells the proportions of the box that the map covers."""
+        tokens = features.flatten(2).transpose(1, 2)
+        tokens = self.layers(tokens + self.position.view(tokens.shape[1:]) + self.shape(shape)[:, None])
+        return tokens.transpose(1, 2).unflatten(2, features.shape[2:])
+
+
+class Overview(nn.Module):
+    """The trunk of the small networks that judge a scan as a whole."""
+
+    WIDTH = 96
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.patches = nn.Sequential(
+            activated(nn.Conv3d(1, 32, 4, 4, bias=False)), activated(nn.Conv3d(32, self.WIDTH, 2, 2, bias=False))
+        )
+        self.attention = Attention(self.WIDTH, 4, 2)
+
+    def describe(self, points: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """Return features (B, WIDTH) of centred points (B, N, 3), and half the sides of their box, (B, 1, 3)."""
+        half = (points.abs() * mask[..., None]).amax(1, keepdim=True)
+        grid = (density(points / (1.04 * half + 0.01), 32, mask) / 2).tanh()
+        return self.attention(self.patches(grid[:, None]), (half[:, 0] + 0.01).log() + 1.5).mean((2, 3, 4)), half

@@ -1,0 +1,102 @@
+"""From a cloud to a completed cloud."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from pcctool.bundled import bundled_weights
+from pcctool.cloud import PointCloud, as_cloud
+from pcctool.completion.inference import CompactCompleter
+from pcctool.completion.merge import merged
+from pcctool.completion.pose import Pose
+from pcctool.completion.posed import PosedCompleter
+from pcctool.completion.scan import Completer
+from pcctool.completion.surface import Surface, resampled
+from pcctool.completion.targets import Kind, find_targets
+from pcctool.completion.weights import is_safetensors, load_compact
+from pcctool.errors import UsageError
+from pcctool.formats.boxes import Box
+from pcctool.ops.device import resolve_device
+
+MOST_NEW_POINTS = 10_000_000
+_CPU_SECONDS = 0.2  # to complete one object
+
+
+class Completion(NamedTuple):
+    cloud: PointCloud
+    kind: Kind
+    objects: int  # how many were completed
+
+
+def complete(
+    cloud: Any,
+    *,
+    weights: str | Path | None = None,
+    points: int | None = None,
+    seed: int = 0,
+    min_confidence: float = 0.0,
+    boxes: Sequence[Box] | None = None,
+    scene: bool | None = None,
+    pose: Pose | None = None,
+    device: str = "auto",
+) -> PointCloud:
+    """Return a scan (a PointCloud, an Open3D cloud or an (N, 3) array) followed by the surface that it lacks.
+
+    The field `generated` is 1 for the new points, and `confidence` is the chance that true surface lies within 1% of
+    the object's diagonal of each. `points` asks for that many new points. `boxes` say where the objects are; otherwise
+    `scene` says whether to look for them, and by default that is recognised. `weights` is a file written by
+    `pcctool train grnet`, or a checkpoint of the authors or of PoinTr, for which `pose` tells how the object stands.
+    """
+    return run_completion(as_cloud(cloud), weights, points, seed, min_confidence, boxes, scene, pose, device).cloud
+
+
+def run_completion(
+    cloud: PointCloud,
+    weights: str | Path | None,
+    points: int | None,
+    seed: int,
+    min_confidence: float,
+    boxes: Sequence[Box] | None,
+    scene: bool | None,
+    pose: Pose | None,
+    device: str,
+) -> Completion:
+    """`complete`, which also tells what it found."""
+    if boxes is not None and scene is not None:
+        raise UsageError("--boxes already says where the objects are; omit --scene and --object")
+    if not (0 <= min_confidence <= 1 and 0 <= (points or 0) <= MOST_NEW_POINTS and seed >= 0):
+        raise UsageError(f"--min-confidence runs from 0 to 1, --points from 0 to {MOST_NEW_POINTS:,}, --seed from 0")
+    xyz, rng = cloud.xyz, np.random.default_rng(seed)
+    kind, targets = find_targets(xyz, boxes, scene, rng)
+
+    path = Path(weights or bundled_weights("grnet.safetensors"))
+    completer = _load(
+        path, path.stat().st_mtime_ns, pose or Pose(), resolve_device(device, len(targets) * _CPU_SECONDS)
+    )
+    surfaces = []
+    for target in targets:
+        surface = completer(target.scan)
+        surfaces.append(surface.take(target.allows(surface.points) & (surface.confidence >= min_confidence)))
+    if points is not None:
+        surfaces = _sharing(points, surfaces, rng)
+    return Completion(merged(cloud, xyz, targets, surfaces, numbered=kind != "object"), kind, len(targets))
+
+
+@functools.lru_cache(maxsize=1)
+def _load(path: Path, _modified: int, pose: Pose, device: torch.device) -> Completer:
+    if is_safetensors(path):
+        return CompactCompleter(load_compact(path, device))
+    from pcctool.completion.original import load_original
+
+    return PosedCompleter(load_original(path, device).predict, pose)
+
+
+def _sharing(total: int, surfaces: list[Surface], rng: np.random.Generator) -> list[Surface]:
+    """Resample the surfaces to `total` points in all, keeping their shares."""
+    ends = np.cumsum([0, *(len(surface.points) for surface in surfaces)])
+    counts = np.diff(ends * total // max(ends[-1], 1))
+    return [resampled(surface, int(count), rng) for surface, count in zip(surfaces, counts, strict=True)]

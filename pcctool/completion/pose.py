@@ -1,0 +1,42 @@
+"""How an object stands in its scan. Only the authors' and PoinTr's weights need to be told."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pcctool.errors import UsageError
+
+FRAMES = ("pcn", "unit-sphere", "as-is")
+
+
+@dataclass(frozen=True)
+class Pose:
+    """`up` and `front` name axes, such as "z" or "-y". `frame` is the one that the weights were trained in."""
+
+    up: str | None = None  # +Z by default
+    front: str | None = None  # along the object's length by default
+    frame: str = "pcn"
+
+    def __post_init__(self) -> None:
+        if self.frame not in FRAMES:
+            raise UsageError(f"there is no frame {self.frame!r}; choose from {', '.join(FRAMES)}")
+        if self.frame == "as-is" and (self.up or self.front):
+            raise UsageError("--frame as-is leaves the scan unturned, so --up and --front do not apply; omit them")
+        up, front = self.up_vector, self.front_vector
+        if front is not None and front @ up:
+            raise UsageError(f"--front {self.front} lies along --up {self.up or 'z'}; give two different axes")
+
+    @property
+    def up_vector(self) -> np.ndarray:
+        return _direction(self.up or "z")
+
+    @property
+    def front_vector(self) -> np.ndarray | None:
+        return _direction(self.front) if self.front else None
+
+
+def _direction(name: str) -> np.ndarray:
+    sign, axis = name[:-1], name[-1].lower()
+    if sign not in ("", "+", "-") or axis not in "xyz":
+        raise UsageError(f"{name!r} is not an axis; give x, y, z, -x, -y or -z")
+    return np.eye(3)["xyz".index(axis)] * (-1 if sign == "-" else 1)

@@ -1,0 +1,64 @@
+"""Tell a scene (a room, a sweep, things on a floor) from one object. Scans carry no unit, so size cannot tell."""
+
+import functools
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from pcctool.bundled import bundled_weights
+from pcctool.completion.layers import Overview
+from pcctool.completion.scan import Scan
+
+POINTS = 3072
+_SURE = 0.9  # taking an object for a scene costs more than the reverse
+
+
+class SceneNet(Overview):
+    def __init__(self) -> None:
+        super().__init__()
+        self.verdict = nn.Linear(self.WIDTH, 1)
+
+    def forward(self, points: Tensor, mask: Tensor) -> Tensor:
+        """Return the logits (B,) that points (B, N, 3) from `glimpse` are of a scene."""
+        return self.verdict(self.describe(points, mask)[0])[:, 0]
+
+
+def is_scene(scan: Scan) -> bool:
+    return _fills_a_camera(scan.points) or scene_probability(scan) > _SURE
+
+
+@torch.inference_mode()
+def scene_probability(scan: Scan) -> float:
+    points = torch.from_numpy(glimpse(scan)[None]).float()
+    return _shipped()(points, torch.ones(points.shape[:2], dtype=torch.bool)).sigmoid().item()
+
+
+def glimpse(scan: Scan) -> np.ndarray:
+    """Return up to POINTS points in the canonical frame, not evened out: how density varies is telling."""
+    rows = scan.rng.choice(len(scan.points), min(POINTS, len(scan.points)), replace=False)
+    return scan.canonical[0].to_model(scan.points[rows])
+
+
+def _fills_a_camera(points: np.ndarray) -> bool:
+    """Tell whether these are a whole depth image: seen from the origin along an axis, they fill a wide rectangle."""
+    points = points[:: len(points) // 20_000 + 1]
+    axis = np.abs(points.mean(axis=0)).argmax()
+    depth = points[:, axis] * np.sign(points[0, axis])
+    if depth.min() <= 0:
+        return False
+    image = np.delete(points, axis, axis=1) / depth[:, None]
+    low, high = image.min(axis=0), image.max(axis=0)
+    if min(*high, *-low) < 0.3 or np.abs(high + low).max() > 0.15 * (high - low).max():
+        return False
+    # The flat front of an object can fill a view too, but at one depth.
+    near, far = np.quantile(depth, [0.02, 0.98])
+    return bool(far > 1.5 * near and np.mean(np.histogram2d(*image.T, bins=16)[0] > 0) > 0.9)
+
+
+@functools.cache
+def _shipped() -> SceneNet:
+    network = SceneNet()
+    network.load_state_dict(safetensors.torch.load_file(bundled_weights("scenes.safetensors")))
+    return network.eval()
