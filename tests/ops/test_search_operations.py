@@ -12,7 +12,7 @@ def make_cloud(kind, batch, count, seed):
     elif kind == "crowd":
         points[:, count // 4 :] = 0.25
     elif kind == "scales":
-        points *= 10 ** torch.linspace(-25, 12, count)[:, None]
+        points *= 10 ** torch.linspace(-10, 15, count)[:, None]
     elif kind == "line":
         points[..., 1:] = 7
     return points
