@@ -1,0 +1,77 @@
+"""pcctool train dpcc: make weights for `encode --quality` from your own scans."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pcctool.atomic import atomic_write
+from pcctool.cli.report import say
+from pcctool.cli.shared import Device, DeviceName
+from pcctool.cli.training import Force, Minutes, Output, Seed, training_run
+from pcctool.errors import PcctoolError, UsageError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+def dpcc(
+    data: Annotated[Path, typer.Argument(exists=True, help="A scan, or a folder of scans in any format and unit.")],
+    output: Output,
+    minutes: Minutes = 30,
+    meshes: Annotated[
+        Path | None, typer.Option(exists=True, help="Add virtual scans of a folder of meshes, or of an .npz corpus.")
+    ] = None,
+    weights: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="Start from these in place of the shipped ones.")
+    ] = None,
+    scratch: Annotated[bool, typer.Option("--scratch", help="Start from random weights.")] = False,
+    seed: Seed = 0,
+    device: Device = DeviceName.auto,
+    force: Force = False,
+) -> None:
+    """Train the network behind `encode --quality`. After a kill, the same command resumes.
+
+    Keep the result: streams encoded with it need the same file to decode.
+
+    Example: pcctool train dpcc scans/ -o my.safetensors --minutes 30
+    """
+    if scratch and weights:
+        raise UsageError("--scratch excludes --weights")
+    with training_run(output, minutes, seed, force) as run:
+        from safetensors.numpy import save
+
+        from pcctool.compression.dpcc.weights import load_weights
+        from pcctool.ops.device import resolve_device
+        from pcctool.training.dpcc import train
+        from pcctool.training.shapes import load_meshes
+
+        where, start = resolve_device(device.value), None if scratch else load_weights(weights).layers
+        try:
+            shapes = load_meshes(meshes) if meshes else []
+        except PcctoolError as error:
+            raise PcctoolError(f"{meshes}: {error}") from error
+        layers, progress = train(_read_scans(data), shapes, start, run, where)
+    with atomic_write(output, overwrite=force) as file:
+        file.write(save(layers))
+    say(f"{output}: {progress.step:,} steps. To go on from its checkpoint, repeat with --force and more --minutes.")
+
+
+def _read_scans(data: Path) -> list[np.ndarray]:
+    from pcctool.formats import read
+    from pcctool.formats.catalogue import is_cloud_file
+    from pcctool.training.dpcc_patches import in_spacings
+
+    visible = (path for path in sorted(data.rglob("*")) if path.is_file() and not path.name.startswith("."))
+    scans = []
+    for path in filter(is_cloud_file, visible) if data.is_dir() else [data]:
+        try:
+            cloud = read(path)
+            scans.append(in_spacings(cloud.xyz[cloud.finite]))
+        except PcctoolError as error:
+            raise PcctoolError(f"{path}: {error}") from error
+    if not scans:
+        raise PcctoolError(f"{data} holds no scans; name a folder of PLY, PCD, LAS or other point cloud files")
+    return scans

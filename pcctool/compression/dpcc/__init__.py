@@ -1,0 +1,51 @@
+"""D-PCC: lossy compression that keeps a scan's point count and density. Only the authors' decoder needs torch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pcctool.cloud import PointCloud
+from pcctool.compression.dpcc import codec
+from pcctool.compression.dpcc.exact import ExactNetwork
+from pcctool.compression.dpcc.resample import fit_count, transfer_fields
+from pcctool.compression.dpcc.weights import load_weights, weights_for
+
+__all__ = ["Geometry", "decode_geometry", "decode_latents", "encode_geometry", "fit_count", "transfer_fields"]
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Encoded coordinates, and what they will decode to."""
+
+    payload: bytes
+    xyz: np.ndarray  # (M, 3) float64
+    anchors: np.ndarray  # (M, 3) int64, for the field coder
+    weights_id: bytes
+    error: float  # D1: the RMS distance to the nearest point, in the worse direction
+
+
+def encode_geometry(xyz: np.ndarray, quality: int, weights: Path | None) -> Geometry:
+    """Encode finite (N, 3) float64 points, N >= 1, at a quality from 1 to 5."""
+    from pcctool.compression.dpcc.quality import encode_to_quality
+
+    identity, layers = load_weights(weights)
+    encoding, decoded, errors = encode_to_quality(ExactNetwork(layers), xyz, quality)
+    return Geometry(encoding.payload(), decoded, encoding.frame.anchors(decoded), identity, max(errors))
+
+
+def decode_geometry(
+    payload: bytes, count: int, weights_id: bytes, weights: Path | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `xyz` and `anchors` that encoding gave, bit for bit on every machine."""
+    frame, xyz = codec.decode(ExactNetwork(weights_for(weights_id, weights).layers), payload, count)
+    return xyz, frame.anchors(xyz)
+
+
+def decode_latents(data: bytes, weights: Path | None, points: int | None, device: str) -> PointCloud:
+    """Decode an .npz of latent points and features with a checkpoint of the authors' code."""
+    from pcctool.compression.dpcc import latents
+
+    return latents.decode_latents(data, weights, points, device)

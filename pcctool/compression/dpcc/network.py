@@ -1,0 +1,175 @@
+"""Our D-PCC network, written once over a few array operations that exact.py and the trainer each supply.
+
+Lengths are in voxels. V counts voxels, B blocks, P parents and N points.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pcctool.compression.dpcc.directions import DIRECTIONS
+
+Array = Any  # float32 rows: a NumPy array in the codec, a tensor in training
+
+LATENTS = {"block": 6, "voxel": 3}  # channels of the latent features at each level
+FAN_OUT = 8
+STAGES = 3
+STYLE = 5
+STATISTICS = 13
+MESSAGE = 8
+_CONTEXT, _TRUNK, _FEATURES, _GROUP = 64, 96, 32, 16
+_MOVE = len(DIRECTIONS) + 1
+_SURROUNDINGS = 125 + 3 + STYLE
+_FIRST_REACH, _SHRINK = 0.3, 0.4
+
+
+def layer_shapes() -> dict[str, tuple[int, int]]:
+    """Return the inputs and outputs of every dense layer."""
+    shapes = {"context.0": (_SURROUNDINGS, _CONTEXT), "context.1": (_CONTEXT, _CONTEXT)}
+    for level, channels in LATENTS.items():
+        shapes[f"{level}.analyse.0"] = (_CONTEXT + STATISTICS, 48)
+        shapes[f"{level}.analyse.1"] = (48, 32)
+        shapes[f"{level}.latent"] = (32 + STATISTICS, channels)
+        shapes[f"{level}.prior.0"] = (_CONTEXT, 32)
+        shapes[f"{level}.prior.1"] = (32, channels)
+        shapes[f"{level}.absorb"] = (_CONTEXT + channels, _CONTEXT)
+    shapes["message"] = (_CONTEXT + LATENTS["voxel"], MESSAGE)
+    shapes["trunk"] = (_SURROUNDINGS + 27 * MESSAGE + sum(LATENTS.values()), _TRUNK)
+    for block in range(2):
+        shapes |= {f"trunk.{block}.0": (_TRUNK, 64), f"trunk.{block}.1": (64, _TRUNK)}
+    shapes |= {"count": (_TRUNK, 1), "features": (_TRUNK, _FEATURES)}
+    for stage in range(STAGES):
+        width = 32 if stage else 64
+        shapes[f"{stage}.parent"] = (_FEATURES + 3 + FAN_OUT + 2, width)
+        shapes[f"{stage}.groups"] = (width, FAN_OUT * _GROUP)
+        shapes[f"{stage}.share"] = (_FEATURES, 1)
+        for step, inputs in (("child", _GROUP), ("refine", _FEATURES)):
+            shapes[f"{stage}.{step}"] = (inputs, 32)
+            shapes[f"{stage}.{step}.move"] = (32, _MOVE)
+            shapes[f"{stage}.{step}.features"] = (32, _FEATURES)
+    return shapes
+
+
+class Generation(NamedTuple):
+    """The children that one stage made."""
+
+    parent: np.ndarray  # (N,), a row of the stage's input
+    voxel: np.ndarray  # (N,)
+    offsets: Array  # (N, 3), from the voxel's centre
+    shares: Array  # (N, 1), the predicted part of the parent's points; 0 is an even part
+    counts: np.ndarray  # (N,), the points that a child stands for; those above 1 are the next stage's parents
+
+
+class Network(ABC):
+    @abstractmethod
+    def dense(self, name: str, *inputs: Array, relu: bool = False) -> Array:
+        """Apply a layer to its inputs, side by side."""
+
+    @abstractmethod
+    def array(self, values: np.ndarray) -> Array:
+        """Convert to float32."""
+
+    @abstractmethod
+    def numpy(self, values: Array) -> np.ndarray:
+        """Convert back, without a gradient."""
+
+    @abstractmethod
+    def take(self, values: Array, rows: np.ndarray) -> Array:
+        """Gather rows."""
+
+    @abstractmethod
+    def total(self, values: Array, groups: np.ndarray) -> Array:
+        """Sum rows by group; groups ascend from 0 and none is empty."""
+
+    @abstractmethod
+    def move(self, outputs: Array) -> Array:
+        """Turn 43 logits and a scale into a vector: scale * v / sqrt(|v|^2 + 1/16), v = softmax . DIRECTIONS."""
+
+    def analyse(self, level: str, context: Array, statistics: Array, block: np.ndarray) -> Array:
+        """The encoder: latent features before rounding, from what `statistics` says of each voxel's points."""
+        hidden = self.dense(f"{level}.analyse.0", context, statistics, relu=True)
+        hidden = self.dense(f"{level}.analyse.1", hidden, relu=True)
+        return self.dense(f"{level}.latent", self._pool(level, hidden, block), self._pool(level, statistics, block))
+
+    def absorb(
+        self, surroundings: Array, block: np.ndarray, latents: Callable[[str, Array, Array], Array]
+    ) -> tuple[Array, ...]:
+        """Return each voxel's message to its neighbours, its block's latent features and its own.
+
+        `latents(level, context, log_scales)` supplies the integers of a level. The entropy model says that they are
+        Laplacian with those scales.
+        """
+        context = self.dense("context.1", self.dense("context.0", surroundings, relu=True), relu=True)
+        known = []
+        for level in LATENTS:
+            prior = self._pool(level, self.dense(f"{level}.prior.0", context, relu=True), block)
+            values = latents(level, context, self.dense(f"{level}.prior.1", prior)) * 0.5
+            known.append(self.take(values, block) if level == "block" else values)
+            context = context + self.dense(f"{level}.absorb", context, known[-1], relu=True)
+        return self.dense("message", context, known[-1]), *known
+
+    def synthesise(self, surroundings: Array, messages: Array, *latents: Array) -> tuple[Array, Array]:
+        """From the (V, 27 MESSAGE) messages around each voxel, return its features and the log of its density."""
+        trunk = self.dense("trunk", surroundings, messages, *latents, relu=True)
+        for block in range(2):
+            trunk = trunk + self.dense(f"trunk.{block}.1", self.dense(f"trunk.{block}.0", trunk, relu=True))
+        return self.dense("features", trunk), self.dense("count", trunk)[:, 0]
+
+    def grow(self, features: Array, counts: np.ndarray) -> Iterator[Generation]:
+        """Upsample each voxel, stage by stage, to `counts` points. Above 512 the last stage runs again."""
+        voxel, offsets = np.arange(len(counts)), self.array(np.zeros((len(counts), 3)))
+        stage, reach = 0, _FIRST_REACH
+        while len(counts):
+            kept = np.minimum(counts, FAN_OUT)
+            chosen = np.flatnonzero(np.arange(FAN_OUT) < kept[:, None])  # each parent's first children
+            parent = chosen // FAN_OUT
+            sizes = np.column_stack([np.eye(FAN_OUT)[kept - 1], 1 / np.sqrt(counts), kept / counts])
+            hidden = self.dense(f"{stage}.parent", features, offsets, self.array(sizes), relu=True)
+            groups = self.take(self.dense(f"{stage}.groups", hidden).reshape(-1, _GROUP), chosen)
+
+            hidden = self.dense(f"{stage}.child", groups, relu=True)  # sub-point convolution: one MLP for all groups
+            offsets = self.take(offsets, parent) + self.move(self.dense(f"{stage}.child.move", hidden)) * reach
+            features = self.take(features, parent) + self.dense(f"{stage}.child.features", hidden)
+
+            hidden = self.dense(f"{stage}.refine", features, relu=True)
+            offsets = offsets + self.move(self.dense(f"{stage}.refine.move", hidden)) * (reach / 2)
+            shares = self.dense(f"{stage}.share", self.array(self.numpy(features)))
+            counts = _divide(counts, parent, self.numpy(shares)[:, 0])
+            yield Generation(parent, voxel[parent], offsets, shares, counts)
+
+            rows = np.flatnonzero(counts > 1)
+            features = self.take(features, rows) + self.dense(f"{stage}.refine.features", self.take(hidden, rows))
+            voxel, offsets, counts = voxel[parent[rows]], self.take(offsets, rows), counts[rows]
+            stage, reach = min(stage + 1, STAGES - 1), reach * _SHRINK
+
+    def _pool(self, level: str, values: Array, block: np.ndarray) -> Array:
+        """Average over blocks, damping those of few voxels, whose averages say little."""
+        if level == "voxel":
+            return values
+        return self.total(values, block) / self.array(np.bincount(block)[:, None] + 8)
+
+
+def _divide(counts: np.ndarray, parent: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Give each child one point, and those that its parent has left over in proportion to 1 + share."""
+    children = np.ones(len(parent), np.int64)
+    rows, large = np.flatnonzero(counts[parent] > FAN_OUT), counts[counts > FAN_OUT, None]
+    bounds = (64 * (1 + shares[rows].clip(-0.5, 0.5))).astype(np.int64).reshape(-1, FAN_OUT).cumsum(axis=1)
+    bounds = ((large - FAN_OUT) * bounds + bounds[:, -1:] // 2) // bounds[:, -1:]
+    children[rows] += np.diff(bounds, prepend=0).ravel()
+    return children
+
+
+def surroundings(window: np.ndarray, local_cells: np.ndarray, style: np.ndarray) -> np.ndarray:
+    """Return what the network sees of each voxel: the 5 x 5 x 5 cells around it, its place in its block, the style."""
+    seen = np.empty((len(window), _SURROUNDINGS), np.float32)
+    seen[:, :125], seen[:, 125:128], seen[:, 128:] = window >= 0, (local_cells - 3.5) / 4, style
+    return seen
+
+
+def neighbours(window: np.ndarray) -> np.ndarray:
+    """Return the (V, 27) middle of a (V, 125) window."""
+    return window.reshape(-1, 5, 5, 5)[:, 1:4, 1:4, 1:4].reshape(-1, 27)

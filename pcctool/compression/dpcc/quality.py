@@ -1,0 +1,95 @@
+"""Quality control: find the voxel size at which a scan's error meets the aim of a quality level."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pcctool.compression.dpcc import codec
+from pcctool.compression.dpcc.analysis import Tuning
+from pcctool.compression.dpcc.network import Network
+from pcctool.compression.tiles import in_parallel
+from pcctool.errors import PcctoolError
+from pcctool.ops.neighbours import NeighbourIndex, median_spacing
+
+AIMS = {1: 3.0, 2: 2.0, 3: 1.3, 4: 0.8, 5: 0.5}  # D1 error over the median spacing
+_FIRST_SIZES = {1: 14.0, 2: 9.0, 3: 5.0, 4: 2.4, 5: 1.3}  # of a voxel, in spacings
+_SMALLEST, _LARGEST = 0.5, 32.0
+_TUNING = Tuning(thrift=0.5, pruning=0.7, balance=0.35)
+_BALANCES = (0.12, 0.75)
+_TOLERANCE = 0.05
+_USUAL_TRIALS, _MOST_TRIALS = 4, 12
+_QUERIES_AT_ONCE = 1 << 16
+
+
+class Trial(NamedTuple):
+    """An encoding and what it decodes to."""
+
+    encoding: codec.Encoding
+    xyz: np.ndarray  # (M, 3)
+    errors: tuple[float, float]  # RMS distances from original to decoded points, and back
+
+
+def encode_to_quality(network: Network, xyz: np.ndarray, quality: int) -> Trial:
+    """Encode finite (N, 3) float64 points. Settings are found on a sample and checked on the whole."""
+    spacing = _spacing(xyz)
+    aim, size, tuning = AIMS[quality] * spacing, _FIRST_SIZES[quality], _TUNING
+    sample = _sample(xyz, 16 * size * spacing, int(12_000 * size**0.9))
+    if len(sample) < len(xyz) / 2:
+        size, tuning = _search(network, sample, spacing, aim, size, tuning)[1:]
+    trial = _search(network, xyz, spacing, aim, size, tuning)[0]
+    if len(trial.xyz) > codec.most_points(len(trial.encoding.skeleton)):
+        raise PcctoolError("millions of its points lie in a few places; use --max-error, or remove the duplicates")
+    return trial
+
+
+def _search(
+    network: Network, xyz: np.ndarray, spacing: float, aim: float, size: float, tuning: Tuning
+) -> tuple[Trial, float, Tuning]:
+    """Return the first trial that is near enough, and the size and tuning that would be nearer still."""
+    slope, previous, attempts = 0.8, None, 0
+    while True:
+        encoding, decoded = codec.encode(network, xyz, spacing, size, tuning)
+        onward, back = _rms_distance(xyz, decoded), _rms_distance(decoded, xyz)
+        miss, tilt = math.log(max(onward, back, aim / 99) / aim), math.log((onward + aim / 99) / (back + aim / 99))
+        attempts += 1
+        near_enough = abs(miss) < _TOLERANCE and (abs(tilt) < 0.1 or tuning.balance in _BALANCES or attempts > 1)
+        done = near_enough or (miss < _TOLERANCE and (attempts >= _USUAL_TRIALS or size == _LARGEST))
+
+        if previous and abs(step := math.log(size / previous[0])) > 0.05:
+            slope = min(max((miss - previous[1]) / step, 0.4), 1.2)
+        previous = size, miss
+        size = min(max(size * math.exp(-miss / slope), size / 3, _SMALLEST), size * 2, _LARGEST)
+        tuning = tuning._replace(balance=min(max(tuning.balance + 2 * tilt, _BALANCES[0]), _BALANCES[1]))
+        if done or attempts == _MOST_TRIALS:
+            return Trial(encoding, decoded, (onward, back)), size, tuning
+        del encoding, decoded
+
+
+def _spacing(xyz: np.ndarray) -> float:
+    """Return the median spacing or, if all points coincide, a length near their last digits."""
+    reach = max(float(xyz.max()), -float(xyz.min()))
+    spacing = (median_spacing(xyz) if reach < 1e150 else 0) or max(reach * 8 / codec.MAX_CELL, 1e-150)
+    if reach >= 1e150 or reach / spacing > codec.MAX_CELL / 4:
+        raise PcctoolError(
+            f"a coordinate of {reach:.3g} is too large for the spacing of its points; "
+            "remove such outliers, or encode without --quality"
+        )
+    return spacing
+
+
+def _sample(xyz: np.ndarray, side: float, count: int) -> np.ndarray:
+    """Return the points of randomly chosen cubes of this side, just over `count` of them."""
+    hashes = np.zeros(len(xyz), np.int64)
+    for column in xyz.T:
+        hashes = (hashes ^ hashes >> 29) + np.floor(column / side).astype(np.int64)
+        hashes *= 0x2545F4914F6CDD1D
+    lots = hashes >> 48 & 0xFFFF
+    return xyz[lots <= np.searchsorted(np.bincount(lots).cumsum(), count)]
+
+
+def _rms_distance(points: np.ndarray, others: np.ndarray) -> float:
+    index, chunks = NeighbourIndex(others), np.array_split(points, len(points) // _QUERIES_AT_ONCE + 1)
+    return math.sqrt(sum(in_parallel(lambda chunk: np.square(index.query(chunk)[0]).sum(), chunks)) / len(points))
