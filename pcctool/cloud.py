@@ -114,7 +114,7 @@ class PointCloud:
                 np.rint(arrays["colors"] * 255) / 255, arrays["colors"].clip(0, 1)
             ):
                 arrays["colors"] = np.rint(arrays["colors"] * 255).astype(np.uint8)
-        fields = {}
+        fields: dict[str, np.ndarray] = {}
         for attribute, names in _OPEN3D_TRIPLES.items():
             if attribute in arrays:
                 fields.update(zip(names, arrays.pop(attribute).T, strict=True))

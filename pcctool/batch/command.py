@@ -86,6 +86,7 @@ class Unit:
     format: str | None  # None: that of the cloud
     size: int
     overwrite: bool
+    rerun: bool = False  # a worker may have written the output and died before it could say so
 
 
 @dataclass(frozen=True, slots=True)

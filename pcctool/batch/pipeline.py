@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import errno
+import io
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from pcctool import formats
-from pcctool.atomic import atomic_write
+from pcctool.atomic import atomic_write, refuse_existing
 from pcctool.batch.command import Command, Input, Outcome, Result, Unit
 from pcctool.errors import PcctoolError, UsageError
 from pcctool.formats import WriteOptions
@@ -45,7 +46,7 @@ def overlap(
 
     def load_next() -> tuple[Unit, Input[Any] | Outcome | None] | None:
         unit = next(units, None)
-        return unit and (unit, _load(command, unit) if unit.size < LARGE_BYTES else None)
+        return None if unit is None else (unit, _load(command, unit) if unit.size < LARGE_BYTES else None)
 
     def save(unit: Unit, result: Result | Outcome) -> None:
         report(_save(command, options, unit, result))
@@ -105,19 +106,25 @@ def _compute(command: Command, unit: Unit, loaded: Input[Any] | Outcome) -> Resu
 def _save(command: Command, options: WriteOptions, unit: Unit, result: Result | Outcome) -> Outcome:
     if isinstance(result, Outcome):
         return result
-    content, remarks = result.content, []
+
+    def emit(stream: BinaryIO) -> list[str]:
+        if isinstance(result.content, bytes):
+            stream.write(result.content)
+            return []
+        format = unit.format or command.default_format(result.content.meta.format)
+        return formats.dump(result.content, stream, format, options)
+
     try:
-        output = (
-            open(sys.stdout.fileno(), "wb", closefd=False)  # noqa: SIM115 (buffered even under `python -u`)
-            if unit.target == "-"
-            else atomic_write(unit.target, overwrite=unit.overwrite)
-        )
-        with output as stream:
-            if isinstance(content, bytes):
-                stream.write(content)
-            else:
-                format = unit.format or command.default_format(content.meta.format)
-                remarks = formats.dump(content, stream, format, options)
+        if unit.target == "-":
+            with open(sys.stdout.fileno(), "wb", closefd=False) as pipe:  # buffered, even under `python -u`
+                remarks = emit(pipe)
+        elif unit.rerun and not unit.overwrite and Path(unit.target).exists():
+            remarks = emit(expected := io.BytesIO())
+            if expected.getbuffer() != Path(unit.target).read_bytes():
+                refuse_existing(Path(unit.target))
+        else:
+            with atomic_write(unit.target, overwrite=unit.overwrite) as file:
+                remarks = emit(file)
     except OSError as error:
         error.filename = None
         return Outcome(unit.source, unit.target, "failed", f"cannot write {unit.target}: {describe_error(error)}")

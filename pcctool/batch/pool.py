@@ -99,8 +99,7 @@ def run_in_workers(
                         yield Outcome(unit.source, unit.target, "failed", _death(worker.process.returncode))
                     else:
                         suspects.add(unit.source)
-                        # The output did not exist when the run began, so if it does now, the dead worker wrote it.
-                        waiting.appendleft(replace(unit, overwrite=unit.overwrite or Path(unit.target).exists()))
+                        waiting.appendleft(replace(unit, rerun=True))
     finally:
         for worker in workers:
             worker.stop()

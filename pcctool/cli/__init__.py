@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from pcctool.batch.pipeline import describe_error
-from pcctool.cli import complete, convert, train
+from pcctool.cli import compare, complete, convert, doctor, info, train, view
 from pcctool.cli.report import announce_compilation, say
 from pcctool.errors import UsageError
 from pcctool.jit import on_first_compilation
@@ -21,6 +21,10 @@ app = typer.Typer(
 
 app.command()(complete.complete)
 app.command()(convert.convert)
+app.command()(info.info)
+app.command()(compare.compare)
+app.command()(view.view)
+app.command()(doctor.doctor)
 app.add_typer(train.app, name="train")
 
 

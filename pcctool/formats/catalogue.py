@@ -26,9 +26,9 @@ FORMATS = {
     "ply": Format("pcctool.formats.ply", ("binary", "ascii", "big-endian"), holds_metadata=True),
     "pcd": Format("pcctool.formats.pcd", ("binary", "ascii", "compressed"), holds_metadata=True),
     "las": Format("pcctool.formats.las", ("binary",), holds_metadata=True),
-    "laz": Format("pcctool.formats.las", ("compressed", "binary"), holds_metadata=True),
-    "xyz": Format("pcctool.formats.text", ("ascii",)),
-    "txt": Format("pcctool.formats.text", ("ascii",)),
+    "laz": Format("pcctool.formats.las", ("compressed",), holds_metadata=True),
+    "xyz": Format("pcctool.formats.text", ("ascii",), holds_metadata=True),
+    "txt": Format("pcctool.formats.text", ("ascii",), holds_metadata=True),
     "csv": Format("pcctool.formats.text", ("ascii",)),
     "pts": Format("pcctool.formats.text", ("ascii",), fixed_columns=True),
     "bin": Format("pcctool.formats.kitti", ("binary",), fixed_columns=True),
@@ -126,14 +126,20 @@ def detect(head: bytes, name: str) -> str:
     return "xyz"
 
 
+def is_stream_file(path: Path) -> bool:
+    """Tell whether a file starts as a compressed stream does, whatever its name."""
+    with path.open("rb") as stream:
+        return stream.read(len(STREAM_MAGIC)) == STREAM_MAGIC
+
+
 def is_cloud_file(path: Path) -> bool:
     """Tell whether a file met in a folder is meant as a cloud: notes, label tables and streams share their suffixes."""
     format = format_of(path.name)
-    if format not in ("txt", "csv", "bin"):
+    if format == "bin":
+        return not is_stream_file(path)
+    if format not in ("txt", "csv"):
         return format is not None
     with path.open("rb") as stream:
         head = stream.read(4096).removeprefix(codecs.BOM_UTF8).replace(b"\r", b"\n")
-    if format == "bin":
-        return not head.startswith(STREAM_MAGIC)
     head = head.replace(b"\0", b"")  # UTF-16 tables count, so that they are reported
     return bool(re.search(_ROW_OF_NUMBERS, head) or re.search(_AXIS_NAMES, head))

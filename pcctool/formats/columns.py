@@ -82,13 +82,13 @@ def read_records(stream: BinaryIO, dtype: np.dtype, count: int) -> Columns:
 
 
 def pack(columns: Mapping[str, np.ndarray], byte_order: str = "<") -> np.ndarray:
-    """Return the columns as packed records."""
+    """Return the columns as packed records. After the first, a column may be one value for all rows."""
     dtype = np.dtype([(name, c.dtype.newbyteorder(byte_order), c.shape[1:]) for name, c in columns.items()])  # type: ignore[arg-type]
     records = np.empty(len(next(iter(columns.values()), ())), dtype)
     for rows in _batches(len(records), dtype):
         batch = records[rows]
         for name, column in columns.items():
-            batch[name] = column[rows]
+            batch[name] = column[rows] if column.ndim else column
     return records
 
 

@@ -16,7 +16,10 @@ _GROUPS = {"rgb": _COLOURS, "colour": _COLOURS, "color": _COLOURS, "normals": _N
 
 def usual_names(names: Collection[str], format: str) -> dict[str, str]:
     """Return the renamings, old to new, that give fields the names which readers of the format look for."""
-    wanted = [(COLOUR, _COLOURS), (NORMAL_NAMES[format == "pcd"], _NORMALS)]
+    wanted: list[tuple[Sequence[str], Sequence[Sequence[str]]]] = [
+        (COLOUR, _COLOURS),
+        (NORMAL_NAMES[format == "pcd"], _NORMALS),
+    ]
     if format in ("las", "laz", "bin", "pts"):  # these have one slot for it
         wanted += [(spellings[0], spellings) for spellings in (_INTENSITY, _CLASSIFICATION)]
     renamed: dict[str, str] = {}

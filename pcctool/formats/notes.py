@@ -33,17 +33,18 @@ def flatten(
     vectors: bool = False,
     reserved: Collection[str] = (),
     limit: int = 200,
+    letters: str = "!-~",
 ) -> tuple[Columns, list[Notes]]:
     """Return columns that a format can hold, and a recipe to rebuild each field that had to change.
 
     Types in `stand_ins` are replaced; what that rounds off goes to a column NAME_rest. Unless the format has
-    `vectors`, an (N, K) field becomes NAME_0, NAME_1, ... Names become ASCII words of at most `limit` letters.
+    `vectors`, an (N, K) field becomes NAME_0, NAME_1, ... Names become at most `limit` of `letters`.
     """
     columns: Columns = {}
     recipes = []
 
     def add(wish: str, values: np.ndarray, owner: str) -> str:
-        name = base = re.sub(r"[^!-~]", "_", wish)[:limit] or "_"
+        name = base = re.sub(f"[^{letters}]", "_", wish, flags=re.ASCII)[:limit] or "_"
         number = 0
         while name in columns or name in reserved or (name != owner and name in fields):
             number += 1
@@ -80,7 +81,7 @@ def is_notable(element: Mapping[str, np.ndarray | Ragged]) -> bool:
 def to_comments(meta: Metadata, notes: Notes, native: Collection[str]) -> list[str]:
     """Return ASCII comment lines: the cloud's own, then `notes` and the metadata whose names are not in `native`."""
     plain = [_is_plain(comment) for comment in meta.comments]
-    carried = {
+    carried: Notes = {
         "comments": [[index, comment] for index, comment in enumerate(meta.comments) if not plain[index]],
         "obj_info": meta.obj_info,
         "viewpoint": meta.viewpoint,
@@ -129,7 +130,7 @@ def restore(columns: Columns, meta: Metadata, lists: dict[str, Ragged] | None = 
         for recipe in notes.get("fields", ()):
             columns = _rebuild(columns, recipe)
         for name, dtype in notes.get("types", {}).items():
-            if name in columns and (cast := cast_exactly(columns[name], _number_type(dtype))) is not None:
+            if name in columns and (cast := cast_exactly(columns[name], number_type(dtype))) is not None:
                 columns[name] = cast
         columns = {name: columns[name] for name in notes.get("order", ()) if name in columns} | columns
         for index, comment in notes.get("comments", ()):
@@ -147,7 +148,7 @@ def _rebuild(columns: Columns, recipe: Notes) -> Columns:
         return columns
     parts = []
     for name in names:
-        part = cast_exactly(columns[name], _number_type(recipe["type"]))
+        part = cast_exactly(columns[name], number_type(recipe["type"]))
         if part is None:
             return columns
         parts.append(part + columns[rests[name]].astype(part.dtype) if name in rests else part)
@@ -168,7 +169,7 @@ def _noted_metadata(meta: Metadata, notes: Notes, count: int) -> Metadata:
     if height > 0 and height * width == count:
         found["organised"] = (height, width)
     found["elements"] = meta.elements | {
-        name: {key: np.array(values, _number_type(dtype)) for key, (dtype, values) in element.items()}
+        name: {key: np.array(values, number_type(dtype)) for key, (dtype, values) in element.items()}
         for name, element in notes.get("elements", {}).items()
     }
     if las := notes.get("las"):
@@ -178,7 +179,8 @@ def _noted_metadata(meta: Metadata, notes: Notes, count: int) -> Metadata:
     return replace(meta, **found)
 
 
-def _number_type(name: str) -> np.dtype:
+def number_type(name: str) -> np.dtype:
+    """Return the type that a note names; it must be one of numbers."""
     if (dtype := np.dtype(name)).kind not in "biuf":
         raise TypeError(name)
     return dtype

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcctool.cloud import AXES, PointCloud
+from pcctool.cloud import AXES, PointCloud, default_names
 from pcctool.errors import PcctoolError
 from pcctool.formats.catalogue import FORMATS, WriteOptions
 from pcctool.formats.names import resolve, usual_names
@@ -50,10 +50,18 @@ def metadata_remarks(cloud: PointCloud, format: str) -> list[str]:
     return [f"left out of the {format.upper()} file: {', '.join(lost)}; PLY and PCD keep all metadata"] if lost else []
 
 
+def with_intensity(cloud: PointCloud) -> PointCloud:
+    """Return the cloud with a lone fourth column that has no name taken as intensity."""
+    if list(cloud.fields) != default_names(4):
+        return cloud
+    return replace(cloud, fields=dict(zip((*AXES, "intensity"), cloud.fields.values(), strict=True)))
+
+
 def refuse_fields(cloud: PointCloud, format: str, held: Sequence[str]) -> None:
     """Raise if the cloud has fields besides those that the format holds."""
+    held = [name for name in held if name in cloud.fields and cloud.fields[name].ndim == 1]
     if lost := [name for name in cloud.fields if name not in held]:
-        kept = ",".join(name for name in held if name in cloud.fields)
+        kept = ",".join(held)
         raise PcctoolError(
             f"{format.upper()} cannot hold {', '.join(lost)}; leave that out with --fields {kept}, or write PLY or PCD"
         )
