@@ -15,7 +15,8 @@ import numpy as np
 import torch
 
 SOURCES = sorted(Path(__file__).parent.glob("*.cu"))
-OPTIONS = ("--std=c++17", "--fmad=false")  # fused multiply-adds would round differently from the CPU twins
+# Fused multiply-adds would round differently from the CPU twins. CuPy adds -ftz=true, so distances below 1e-19 tie.
+OPTIONS = ("--std=c++17", "--fmad=false")
 
 _DECLARATION = re.compile(r'extern "C" __global__ void __launch_bounds__\((\d+)\)\s+(\w+)\(([^)]*)\)')
 _POINTERS = {

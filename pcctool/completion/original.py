@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
 from pcctool import ops
+from pcctool.checkpoints import read_checkpoint
 from pcctool.completion.original_fast import FastGRNet
 from pcctool.completion.original_network import COARSE_POINTS, GRID, OriginalGRNet, sample_coarse
 from pcctool.errors import PcctoolError
@@ -40,7 +39,7 @@ class OriginalModel:
 
 def load_original(path: str | Path, device: torch.device | str = "cpu") -> OriginalModel:
     """Load a checkpoint as it is. Nothing in the file is executed."""
-    checkpoint = _read_checkpoint(Path(path))
+    checkpoint = read_checkpoint(Path(path), EXPECTED)
     key = next((key for key in INPUT_SCALES if isinstance(checkpoint.get(key), dict)), None)
     if key is None:
         raise PcctoolError(f"{path} has no 'grnet', 'base_model' or 'model' entry; {EXPECTED}")
@@ -56,15 +55,3 @@ def load_original(path: str | Path, device: torch.device | str = "cpu") -> Origi
             raise PcctoolError(f"{path} has NaN or infinite weights in {name!r}; use an earlier checkpoint")
     network.load_state_dict({name: weights[name].to(device, wanted[name].dtype) for name in wanted}, assign=True)
     return OriginalModel(network, INPUT_SCALES[key])
-
-
-def _read_checkpoint(path: Path) -> dict[str, Any]:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # torch warns about foreign pickles before it refuses them
-            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-    except OSError as error:
-        raise PcctoolError(f"cannot read the weights {path}: {error.strerror or error}") from error
-    except Exception as error:  # the unpickler raises whatever the damage leads it to
-        cause = "is cut short, is not a torch file, or holds objects that are not safe to load"
-        raise PcctoolError(f"{path} {cause}; {EXPECTED}") from error
-    return checkpoint if isinstance(checkpoint, dict) else {}

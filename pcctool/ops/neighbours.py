@@ -41,6 +41,12 @@ def median_spacing(points: np.ndarray, samples: int = 50_000) -> float:
     return float(np.median(nearest(distinct[np.sort(probes)], distinct, 2)[0][:, 1]))
 
 
+def plane_normals(neighbourhoods: np.ndarray) -> np.ndarray:
+    """Return the unit normals (N, 3), of either sign, of the planes that best fit groups of points (N, K, 3)."""
+    centred = neighbourhoods - neighbourhoods.mean(axis=1, keepdims=True)
+    return np.linalg.eigh(centred.transpose(0, 2, 1) @ centred)[1][..., 0]
+
+
 def _row_hashes(points: np.ndarray) -> np.ndarray:
     hashes = np.zeros(len(points), np.uint64)
     for column in points.T:

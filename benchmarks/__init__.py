@@ -1,0 +1,1 @@
+"""pcctool beside its peers, in one run: python -m benchmarks --help."""

@@ -1,0 +1,100 @@
+"""pcctool doctor."""
+
+import platform
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib import import_module, metadata
+from typing import Annotated, NamedTuple
+
+import typer
+
+from pcctool.bundled import bundled_weights
+from pcctool.cli.report import print_json, printable
+from pcctool.errors import PcctoolError
+from pcctool.jit import thread_count
+from pcctool.open3d_bridge import import_open3d
+
+_WEIGHTS = ("grnet.safetensors", "scenes.safetensors", "octree-1.safetensors", "dpcc-1.safetensors")
+
+
+class Finding(NamedTuple):
+    check: str
+    status: str  # "ok", "absent" (optional, and not there) or "failed"
+    detail: str
+
+
+def doctor(as_json: Annotated[bool, typer.Option("--json", help="Print one JSON line per check.")] = False) -> None:
+    """Check the installation: versions, weights, the device, and each GPU kernel against its CPU twin.
+
+    Exits with 1 if something that pcctool needs is broken. Example: pcctool doctor
+    """
+    failed = False
+    for finding in _findings():
+        failed |= finding.status == "failed"
+        if as_json:
+            print_json(finding._asdict())
+        else:
+            print(printable(f"{finding.status:<8}{finding.check:<34}{finding.detail}"), flush=True)
+    raise typer.Exit(int(failed))
+
+
+def _findings() -> Iterator[Finding]:
+    yield Finding("pcctool", "ok", metadata.version("pcctool"))
+    yield Finding("Python", "ok", f"{platform.python_version()} on {platform.platform()}")
+    for name in _requirements():
+        yield _attempt(name, partial(metadata.version, name), "reinstall pcctool")
+    yield _attempt("Open3D's system libraries", lambda: import_open3d() and "loaded", "", otherwise="absent")
+    for_dask = "for --scheduler, run: pip install 'pcctool[distributed]'"
+    yield _attempt("distributed", partial(metadata.version, "distributed"), for_dask, otherwise="absent")
+    for name in _WEIGHTS:
+        yield _attempt(name, partial(_weights, name), "reinstall pcctool")
+    yield (cpu := _attempt("CPU kernels", _cpu_kernels, "reinstall torch and numba"))
+    if cpu.status == "ok":
+        yield from _gpu_findings()
+
+
+def _attempt(check: str, describe: Callable[[], str], remedy: str, otherwise: str = "failed") -> Finding:
+    try:
+        return Finding(check, "ok", describe())
+    except PcctoolError as error:
+        return Finding(check, otherwise, str(error))
+    except Exception as error:  # reporting whatever a broken installation raises is this command's purpose
+        return Finding(check, otherwise, f"{error}; {remedy}")
+
+
+def _requirements() -> list[str]:
+    return [re.split(r"[^\w.-]", line)[0] for line in metadata.requires("pcctool") or () if "extra ==" not in line]
+
+
+def _weights(name: str) -> str:
+    from safetensors.numpy import load_file
+
+    path = bundled_weights(name)
+    return f"{sum(tensor.size for tensor in load_file(path).values()):,} values in {path}"
+
+
+def _cpu_kernels() -> str:
+    import torch
+
+    from pcctool.ops.selfcheck import run_workload
+
+    run_workload(torch.device("cpu"))
+    return f"run; threads: {thread_count()}"
+
+
+def _gpu_findings() -> Iterator[Finding]:
+    import torch
+
+    from pcctool.ops.device import cuda_problem
+    from pcctool.ops.selfcheck import agreement, run_workload
+
+    if problem := cuda_problem():
+        yield Finding("GPU", "absent", f"models run on the CPU: {problem}")
+        return
+    cupy_version = import_module("cupy").__version__
+    yield Finding("GPU", "ok", f"{torch.cuda.get_device_name()}, CUDA {torch.version.cuda}, CuPy {cupy_version}")
+    results, twins = (run_workload(torch.device(device)) for device in ("cuda", "cpu"))
+    for name, agrees in agreement(results, twins).items():
+        detail = "matches its CPU twin" if agrees else "differs from its CPU twin; use --device cpu and report this"
+        yield Finding(name, "ok" if agrees else "failed", detail)

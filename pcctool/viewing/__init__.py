@@ -1,0 +1,1 @@
+"""Pictures of point clouds, drawn without a display, OpenGL or a GPU."""
