@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pcctool.atomic import atomic_write
+from pcctool.cli import train_dpcc
 from pcctool.cli.report import say
 from pcctool.cli.shared import Device, DeviceName
 from pcctool.cli.training import Force, Minutes, Output, Seed, training_run
@@ -59,6 +60,9 @@ def grnet(
             meshes = load_meshes(data)
         progress = train_grnet(model, meshes, run, batch_size)
     _write(model, output, force, progress.step)
+
+
+app.command()(train_dpcc.dpcc)
 
 
 @app.command(hidden=True)

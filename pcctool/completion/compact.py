@@ -2,7 +2,7 @@
 
 Its stages are GRNet's: Gridding, a 3D U-Net, Gridding Reverse, coarse sampling, Cubic Feature Sampling and an offset
 MLP. The grid is stretched over a box predicted for the whole object, so mirror images about its centre show the U-Net
-what a symmetric object would look like from behind.
+what a symmetric object would look like from behind. The scan's shadow, mirrored too, shows where it cannot be.
 """
 
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from pcctool import ops
 from pcctool.completion.layers import (
@@ -21,8 +22,10 @@ from pcctool.completion.layers import (
     cell_centroids,
     density,
     interpolate,
+    vertices,
     with_mirrors,
 )
+from pcctool.completion.shadows import DepthImage
 
 RADII = (0.01, 0.02, 0.04)  # of the object's diagonal: the MLP rates the chance of true surface within each
 
@@ -52,6 +55,7 @@ class Volume(NamedTuple):
     scan: Tensor  # (B, S, S, S) occupancy of the input
     logits: Tensor  # (B, S, S, S) occupancy of the whole surface
     centroids: Tensor  # (B, 4, S, S, S), see `cell_centroids`
+    image: DepthImage
     maps: tuple[Tensor, ...]
 
     def to_grid(self, points: Tensor) -> Tensor:
@@ -63,12 +67,13 @@ class BoxNet(Overview):
 
     def __init__(self) -> None:
         super().__init__()
+        self.sensor = nn.Linear(3, self.WIDTH, bias=False)
         self.growth = nn.Sequential(nn.Linear(self.WIDTH, self.WIDTH), nn.ReLU(), nn.Linear(self.WIDTH, 6))
 
-    def forward(self, points: Tensor, mask: Tensor) -> Tensor:
+    def forward(self, points: Tensor, mask: Tensor, sensor: Tensor) -> Tensor:
         """Return the box's low and high corners, (B, 2, 3)."""
         features, half = self.describe(points, mask)
-        growth = 0.03 * self.growth(features).view(-1, 2, 3)
+        growth = 0.03 * self.growth(features + self.sensor(functional.normalize(sensor))).view(-1, 2, 3)
         return (half + growth + 10 * growth.relu() ** 2) * half.new_tensor([[-1], [1]])
 
 
@@ -78,9 +83,10 @@ class CompactGRNet(nn.Module):
         self.architecture = architecture
         (fine, middle, coarse), blocks, hidden = architecture.widths, architecture.blocks, architecture.hidden
         self.box = BoxNet()
-        self.down_fine = activated(nn.Conv3d(len(MIRRORS), fine, 2, 2, bias=False))
+        self.down_fine = activated(nn.Conv3d(2 * len(MIRRORS), fine, 2, 2, bias=False))
         self.down_middle = nn.Sequential(activated(nn.Conv3d(fine, middle, 2, 2, bias=False)), Residual(middle))
         self.down_coarse = activated(nn.Conv3d(middle, coarse, 2, 2, bias=False))
+        self.sensor = nn.Linear(3, coarse, bias=False)
         self.attention = Attention(coarse, architecture.grid // 8, blocks[2])
         self.up_middle = activated(nn.ConvTranspose3d(coarse, middle, 2, 2, bias=False))
         self.middle = nn.Sequential(*(Residual(middle) for _ in range(blocks[1])))
@@ -89,7 +95,7 @@ class CompactGRNet(nn.Module):
         self.occupancy = nn.Linear(fine, 8)
         self.summary = nn.Conv3d(coarse, 16, 1)
         self.mlp = nn.Sequential(
-            nn.Linear(fine + middle + 16 + 4 + 4 * len(MIRRORS) + 6, hidden),
+            nn.Linear(fine + middle + 16 + 4 + 5 * len(MIRRORS) + 9, hidden),
             nn.SiLU(),
             nn.Linear(hidden, hidden),
             nn.SiLU(),
@@ -99,21 +105,27 @@ class CompactGRNet(nn.Module):
         )
         self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
-    def forward(self, points: Tensor, mask: Tensor, box: Tensor) -> Volume:
-        """Gridding and the U-Net, for points (B, N, 3) whose padding is false in `mask`, over `box` (B, 2, 3)."""
+    def forward(self, points: Tensor, mask: Tensor, sensor: Tensor, box: Tensor) -> Volume:
+        """Gridding and the U-Net over `box` (B, 2, 3).
+
+        Padding in `points` (B, N, 3) is false in `mask`, and `sensor` (B, 3) is zero where its place is not known.
+        """
         size = self.architecture.grid
         centre, half = box.mean(1, keepdim=True), 0.53 * box.diff(dim=1).abs() + 0.035
+        image = DepthImage.of(points, mask, sensor)
         points = (points - centre) / half
         scan = (density(points, size, mask) / 1.5).tanh()
-        fine = self.down_fine(with_mirrors(scan))
+        shadow = image.shadow(vertices(size, points.device) * half + centre).view_as(scan)
+        fine = self.down_fine(with_mirrors(scan, 0.3 * shadow))
         middle = self.down_middle(fine)
-        coarse = self.attention(self.down_coarse(middle), half[:, 0].log() + 1.5)
+        view = self.sensor(functional.normalize(sensor))
+        coarse = self.attention(self.down_coarse(middle) + view[..., None, None, None], half[:, 0].log() + 1.5)
         middle = self.middle(middle + self.up_middle(coarse))
         fine = self.fine(fine + self.up_fine(middle))
         children = self.occupancy(fine.permute(0, 2, 3, 4, 1)).unflatten(-1, (2, 2, 2))
         logits = children.permute(0, 1, 4, 2, 5, 3, 6).reshape(scan.shape) + 3 * scan - 3
         return Volume(
-            centre, half, scan, logits, cell_centroids(points, mask, size), (fine, middle, self.summary(coarse))
+            centre, half, scan, logits, cell_centroids(points, mask, size), image, (fine, middle, self.summary(coarse))
         )
 
     def sample(self, volume: Volume, weights: Tensor, uniform: Tensor) -> Tensor:
@@ -142,6 +154,8 @@ class CompactGRNet(nn.Module):
         features = [interpolate(place, features) for features in volume.maps]
         features += [_value_and_slope(place, volume.logits.detach()), pulls.flatten(2), mass.flatten(2).sqrt()]
         features += [place, volume.half.log().expand_as(place) + 1.5]
+        shadows = volume.image.shadow(images.flatten(1, 2) * volume.half + volume.centre).view(images.shape[:3])
+        features += [shadows, functional.normalize(volume.image.sensor)[:, None].expand_as(place)]
         offset, trust, logits = self.mlp(torch.cat(features, -1)).split([3, len(MIRRORS) + 1, len(RADII)], -1)
         offset = offset + (trust.softmax(-1)[..., 1:, None] * pulls).sum(2)
         return points + offset * volume.half * (2 / size), logits

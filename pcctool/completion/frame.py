@@ -41,11 +41,14 @@ def cell_means(points: np.ndarray, side: float) -> np.ndarray:
     return np.column_stack([np.bincount(cell, column) / counts for column in points.T])
 
 
-def canonical(points: np.ndarray, rng: np.random.Generator, axes: np.ndarray | None = None) -> tuple[Frame, np.ndarray]:
+def canonical(
+    points: np.ndarray, sensor: np.ndarray | None, rng: np.random.Generator, axes: np.ndarray | None = None
+) -> tuple[Frame, np.ndarray]:
     """Return the frame that the compact network expects, and the scan in it, evened out and in random order.
 
-    The axes are the object's own, found here unless given. They are put longest first, each pointing to the side where
-    most of the scan is. That folds the 48 ways to name them into one, so the network need not learn them all.
+    The axes are the object's own, found here unless given. They are put longest first, each pointing to the sensor's side
+    or, failing that, to where most of the scan is. That folds the 48 ways to name them into one, so the network need
+    not learn them all.
     """
     centre = points.mean(axis=0)
     points = points - centre
@@ -55,6 +58,7 @@ def canonical(points: np.ndarray, rng: np.random.Generator, axes: np.ndarray | N
     axes = find_axes(points) if axes is None else axes.copy()
     local = axes @ points.T
     low, high = local.min(axis=1), local.max(axis=1)
-    axes *= np.where(local.mean(axis=1) < (low + high) / 2, -1, 1)[:, None]
+    seen_from = local.mean(axis=1) if sensor is None else axes @ (sensor - centre)
+    axes *= np.where(seen_from < (low + high) / 2, -1, 1)[:, None]
     frame = Frame.around(points, axes[np.argsort(low - high)])
     return Frame(frame.origin + centre, frame.axes, frame.size), frame.to_model(points)

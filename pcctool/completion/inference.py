@@ -24,8 +24,9 @@ class CompactCompleter:
         model, device = self.model, next(self.model.parameters()).device
         points = torch.from_numpy(seen[None]).float().to(device)
         mask = torch.ones(points.shape[:2], dtype=torch.bool, device=device)
-        box = model.box(points, mask)
-        volume = model(points, mask, _guided(box, scan.box, frame) if scan.box else box)
+        sensor = points.new_tensor(np.zeros(3) if scan.sensor is None else frame.to_model(scan.sensor))[None]
+        box = model.box(points, mask, sensor)
+        volume = model(points, mask, sensor, _guided(box, scan.box, frame) if scan.box else box)
         weights = volume.logits.sigmoid()
         uniform = torch.from_numpy(scan.rng.random((1, 12000, 4), np.float32)).to(device)
         new = model.sample(volume, weights * (weights > 0.05) * (1 - volume.scan), uniform)

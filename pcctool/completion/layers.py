@@ -19,10 +19,17 @@ def density(points: Tensor, size: int, mask: Tensor | None = None) -> Tensor:
     return ops.gridding(points - 1 / size, size, mask)
 
 
-def with_mirrors(grid: Tensor) -> Tensor:
-    """Stack a grid (B, S, S, S) and its seven mirror images into a map of 8 channels."""
-    images = [grid.flip([axis + 1 for axis in range(3) if signs[axis] < 0]) for signs in MIRRORS]
-    return torch.stack(images, dim=-1).permute(0, 4, 1, 2, 3)
+def vertices(size: int, device: torch.device) -> Tensor:
+    """Return the places of a grid's vertices, (S^3, 3)."""
+    line = (torch.arange(size, device=device) + 0.5) * (2 / size) - 1
+    return torch.cartesian_prod(line, line, line)
+
+
+def with_mirrors(*grids: Tensor) -> Tensor:
+    """Stack each grid (B, S, S, S) and its seven mirror images into a map of 8 channels a grid."""
+    flips = [[axis + 1 for axis in range(3) if signs[axis] < 0] for signs in MIRRORS]
+    images = torch.stack([grid.flip(axes) for grid in grids for axes in flips], dim=1)
+    return images.contiguous(memory_format=torch.channels_last_3d)
 
 
 def interpolate(points: Tensor, features: Tensor) -> Tensor:

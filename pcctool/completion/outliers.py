@@ -7,7 +7,7 @@ from pcctool.errors import PcctoolError
 from pcctool.ops.neighbours import nearest
 
 LEAST_POINTS = 32
-_MOST_POINTS = 150_000  # a random subset of this size fills the network's grid
+_MOST_POINTS = 500_000  # enough for a whole depth image, whose regular rays tell where the sensor was
 
 
 class Shapeless(PcctoolError):

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from pcctool.bundled import bundled_weights
-from pcctool.completion.layers import Overview
+from pcctool.completion.frame import Frame
+from pcctool.completion.layers import MIRRORS, Overview
 from pcctool.completion.scan import Scan
 
 POINTS = 3072
@@ -31,14 +32,14 @@ def is_scene(scan: Scan) -> bool:
 
 @torch.inference_mode()
 def scene_probability(scan: Scan) -> float:
-    points = torch.from_numpy(glimpse(scan)[None]).float()
-    return _shipped()(points, torch.ones(points.shape[:2], dtype=torch.bool)).sigmoid().item()
+    glimpses = [glimpse(scan.points, scan.canonical[0], scan.rng) * signs for signs in MIRRORS[::2]]
+    points = torch.from_numpy(np.stack(glimpses)).float()
+    return _shipped()(points, torch.ones(points.shape[:2], dtype=torch.bool)).mean().sigmoid().item()
 
 
-def glimpse(scan: Scan) -> np.ndarray:
+def glimpse(points: np.ndarray, frame: Frame, rng: np.random.Generator) -> np.ndarray:
     """Return up to POINTS points in the canonical frame, not evened out: how density varies is telling."""
-    rows = scan.rng.choice(len(scan.points), min(POINTS, len(scan.points)), replace=False)
-    return scan.canonical[0].to_model(scan.points[rows])
+    return frame.to_model(points[rng.choice(len(points), min(POINTS, len(points)), replace=False)])
 
 
 def _fills_a_camera(points: np.ndarray) -> bool:

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from pcctool.completion.frame import Frame, canonical
+from pcctool.completion.sensor import find_sensor
 from pcctool.completion.surface import Surface
 from pcctool.formats.boxes import Box
 
@@ -18,8 +19,12 @@ class Scan:
     box: Box | None = None  # around the whole object, if the user gave one
 
     @cached_property
+    def sensor(self) -> np.ndarray | None:
+        return find_sensor(self.points, self.rng)
+
+    @cached_property
     def canonical(self) -> tuple[Frame, np.ndarray]:
-        return canonical(self.points, self.rng, self.box.axes if self.box else None)
+        return canonical(self.points, self.sensor, self.rng, self.box.axes if self.box else None)
 
 
 class Completer(Protocol):

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from pcctool.completion.frame import canonical
 from pcctool.errors import PcctoolError
-from pcctool.training.scanner import Mesh, outer_surface, random_scan
+from pcctool.training.scanner import Mesh, outer_surface, random_scan_and_sensor
 
 TRUTH_POINTS = 16_384
 _LEAST_POINTS = 50
@@ -19,6 +19,7 @@ _FIXED_POINT = 60_000  # int16 steps across a mesh's diagonal
 class Batch(NamedTuple):
     scan: Tensor  # (B, N, 3), padded
     mask: Tensor  # (B, N), false for padding
+    sensor: Tensor  # (B, 3), zero if unknown
     truth: Tensor  # (B, TRUTH_POINTS, 3)
     diagonal: Tensor  # (B, 1) of the whole object
 
@@ -33,13 +34,13 @@ class Examples:
         self.sampled = np.zeros(len(meshes), bool)
 
     def batch(self, size: int, rng: np.random.Generator, device: torch.device) -> Batch:
-        scans, truths, diagonals = zip(*(self._example(rng) for _ in range(size)), strict=True)
+        scans, *rest = zip(*(self._example(rng) for _ in range(size)), strict=True)
         scan = nn.utils.rnn.pad_sequence([torch.from_numpy(scan).float() for scan in scans], batch_first=True)
         mask = torch.arange(scan.shape[1]) < torch.tensor([[len(scan)] for scan in scans])
-        parts = scan, mask, torch.from_numpy(np.stack(truths)).float(), torch.tensor(diagonals)[:, None]
+        parts = scan, mask, *(torch.from_numpy(np.stack(arrays, dtype=np.float32)) for arrays in rest)
         return Batch(*(part.to(device) for part in parts))
 
-    def _example(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
+    def _example(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         for _ in range(1000):
             index = rng.integers(len(self.meshes))
             vertices, faces = self.meshes[index]
@@ -47,11 +48,13 @@ class Examples:
             if rng.random() < 0.06:  # not everything stands the way it was modelled
                 warp = np.roll(warp, rng.integers(1, 3), axis=1)
             warp /= np.linalg.norm(np.ptp(vertices @ warp, axis=0))
-            scan = random_scan(Mesh(vertices @ warp, faces), rng)
+            scan, eye = random_scan_and_sensor(Mesh(vertices @ warp, faces), rng)
             if len(scan) >= _LEAST_POINTS:
                 pose = Rotation.from_quat(rng.normal(size=4)).as_matrix()
-                frame, scan = canonical(scan @ pose, rng)
-                return scan, frame.to_model(self._surface(index).T @ (warp @ pose / _FIXED_POINT)), 1 / frame.size
+                frame, scan = canonical(scan @ pose, None if eye is None else eye @ pose, rng)
+                sensor = np.zeros(3) if eye is None else frame.to_model(eye @ pose)
+                truth = frame.to_model(self._surface(index).T @ (warp @ pose / _FIXED_POINT))
+                return scan, sensor, truth, np.array([1 / frame.size])
         raise PcctoolError("the meshes are too thin to scan; training needs solid objects")
 
     def _surface(self, index: np.integer) -> np.ndarray:

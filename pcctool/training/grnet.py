@@ -23,8 +23,8 @@ def train_grnet(model: CompactGRNet, meshes: list[Mesh], run: Run, batch_size: i
 
 
 def losses(model: CompactGRNet, batch: Batch, rng: np.random.Generator) -> dict[str, Tensor]:
-    box = model.box(batch.scan, batch.mask)
-    volume = model(batch.scan, batch.mask, box.detach())
+    box = model.box(batch.scan, batch.mask, batch.sensor)
+    volume = model(batch.scan, batch.mask, batch.sensor, box.detach())
     with torch.no_grad():
         weights = volume.logits.sigmoid() * (1 - 0.9 * volume.scan)
         uniform = torch.from_numpy(rng.random((len(box), _COARSE_POINTS, 4), np.float32)).to(box.device)

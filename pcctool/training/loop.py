@@ -17,7 +17,7 @@ from pcctool.training.optimiser import optimisers
 Losses = Callable[[np.random.Generator], dict[str, torch.Tensor]]
 
 _WARM_UP_STEPS = 60
-_COOL_DOWN = 0.6  # the share of the budget over which the learning rate falls to zero
+_COOL_DOWN = 0.8  # the share of the budget over which the learning rate falls to zero
 
 
 @dataclass(frozen=True)

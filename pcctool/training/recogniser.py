@@ -5,9 +5,10 @@ import torch
 from scipy.spatial.transform import Rotation
 from torch.nn import functional
 
+from pcctool.completion.frame import canonical
 from pcctool.completion.outliers import Shapeless, trusted_rows
 from pcctool.completion.recogniser import POINTS, SceneNet, glimpse
-from pcctool.completion.scan import Scan
+from pcctool.completion.surface import one_per_cell
 from pcctool.errors import PcctoolError
 from pcctool.training.loop import Progress, Run, fit
 from pcctool.training.rooms import random_scene_scan
@@ -31,7 +32,7 @@ def train_recogniser(model: SceneNet, meshes: list[Mesh], scenes: list[np.ndarra
             pool[slot, : len(points)], counts[slot], labels[slot] = torch.from_numpy(points), len(points), is_scene
             made += 1
         chosen = torch.from_numpy(rng.integers(min(made, _POOL), size=_BATCH))
-        signs = torch.from_numpy(rng.choice([1, -1], (_BATCH, 1, 3), p=[0.8, 0.2]))
+        signs = torch.from_numpy(rng.choice([1, -1], (_BATCH, 1, 3), p=[0.6, 0.4]))
         logits = model(pool[chosen].float() * signs, torch.arange(POINTS) < counts[chosen])
         return {"scene": functional.binary_cross_entropy_with_logits(logits, labels[chosen])}
 
@@ -42,16 +43,19 @@ def _example(meshes: list[Mesh], scenes: list[np.ndarray], is_scene: bool, rng: 
     for _ in range(1000):
         if not is_scene:
             points = _object_scan(meshes, rng)
-        elif not scenes or rng.random() < 0.7:
+        elif not scenes or rng.random() < 0.8:
             points = random_scene_scan(meshes, rng)
         else:
             scene = scenes[rng.integers(len(scenes))]
             points = scene[rng.integers(len(scene), size=8000)]
             distance = np.linalg.norm(points - points[0], axis=1)
-            points = points[distance <= np.quantile(distance, min(1, rng.uniform(0.4, 1.3)))]
+            points = points[distance <= np.quantile(distance, min(1, rng.uniform(0.25, 1.2)))]
+        if len(points) > 100 and rng.random() < 0.4:  # fused and thinned scans are evenly dense
+            points = points[one_per_cell(points, rng.uniform(0.008, 0.02) * np.ptp(points, axis=0).max())]
         points = points[rng.permutation(len(points))[:POINTS]] @ Rotation.from_quat(rng.normal(size=4)).as_matrix()
         try:
-            return glimpse(Scan(points[trusted_rows(points, rng)], rng))
+            points = points[trusted_rows(points, rng)]
+            return glimpse(points, canonical(points, None, rng)[0], rng)
         except Shapeless:  # this view saw next to nothing
             continue
     raise PcctoolError("the meshes are too thin to scan; training needs solid objects")

@@ -9,8 +9,10 @@ _TILES = 14  # per side of a wall, so that little of it is lost where it passes 
 
 
 def random_scene_scan(meshes: list[Mesh], rng: np.random.Generator) -> np.ndarray:
-    """Return (N, 3) points of a depth image, a panorama, several merged views or a full survey of a new scene."""
-    indoors = rng.random() < 0.55
+    """Return (N, 3) points of a depth image, a panorama, merged views, or an indoor or aerial survey of a new scene."""
+    if rng.random() < 0.15:
+        return _from_the_air(meshes, rng)
+    indoors = rng.random() < 0.65
     width, depth = rng.uniform(3, 9, 2) if indoors else rng.uniform(3, 9) * rng.uniform(0.8, 1.25, 2)
     size = np.array([width, rng.uniform(2.3, 3.3), depth])
     parts = [_wall(size, 1, 0)]
@@ -21,6 +23,8 @@ def random_scene_scan(meshes: list[Mesh], rng: np.random.Generator) -> np.ndarra
     places = rng.uniform(0.1, 0.9, (rng.integers(3, 12) if indoors else rng.integers(1, 8), 3)) * size
     if not indoors:
         places[0] = size / 2
+    elif rng.random() < 0.6:
+        places[0, 0] = rng.uniform(0.3, 0.9)  # against a wall
     parts += [_placed(meshes[rng.integers(len(meshes))], place, rng) for place in places]
     scene = joined(parts)
 
@@ -29,14 +33,34 @@ def random_scene_scan(meshes: list[Mesh], rng: np.random.Generator) -> np.ndarra
 
     if rng.random() < 0.15:
         return sample_surface(scene, 8000, rng)
-    if rng.random() < 0.3:
+    if rng.random() < 0.2:
         eye, turn, rows = standpoint(), rng.uniform(0, np.pi), int(rng.integers(20, 80))
         gazes = [(eye, eye + np.array([np.sin(a), -0.2, np.cos(a)])) for a in turn + np.arange(4) * np.pi / 2]
         return np.concatenate([_view(scene, *gaze, 45, rows, rng) for gaze in gazes])
     target = places[0] * [1, 0, 1] + [0, rng.uniform(0.2, 1.0 if indoors else 0.5), 0]
     views = 1 if rng.random() < 0.6 else rng.integers(2, 5)
     rows = int(rng.integers(70, 150) / views**0.5)
-    return np.concatenate([_view(scene, standpoint(), target, rng.uniform(25, 45), rows, rng) for _ in range(views)])
+    eyes = [standpoint() for _ in range(views)]
+    if indoors and rng.random() < 0.6:  # a hand-held scanner, close to the furniture and moving little
+        start = target + (eyes[0] - target) / np.linalg.norm(eyes[0] - target) * rng.uniform(1.3, 2.5)
+        eyes = list(start + rng.normal(0, 0.2, (views, 3)))
+    gazes = [(eye, target + rng.normal(0, 0.3, 3)) for eye in eyes]
+    return np.concatenate([_view(scene, *gaze, rng.uniform(25, 45), rows, rng) for gaze in gazes])
+
+
+def _from_the_air(meshes: list[Mesh], rng: np.random.Generator) -> np.ndarray:
+    """A strip or tile of rolling ground with buildings, clumps of trees, and water that returns nothing."""
+    size = rng.uniform(15, 60) * np.array([1, 0, rng.uniform(0.35, 1)])
+    places = rng.random((rng.integers(3, 16), 3)) * size
+    scene = joined([_wall(size, 1, 0), *(_placed(meshes[rng.integers(len(meshes))], place, rng) for place in places)])
+    points = _view(scene, size / 2 + [0, 5.5 * size[0], 1], size / 2, 5.2, 110, rng)
+
+    def relief(waves: float) -> np.ndarray:
+        return np.sin(points @ rng.normal(0, waves / size[0], (3, 8)) + rng.uniform(0, 7, 8)).sum(axis=1) / 2
+
+    trees = (relief(20) > rng.uniform(0, 1.5)) * rng.random(len(points)) ** 0.5
+    points[:, 1] += size[0] * (rng.uniform(0.02, 0.12) * trees + rng.uniform(0, 0.02) * relief(4))
+    return points[relief(4) < rng.uniform(0.3, 3)]
 
 
 def _wall(size: np.ndarray, axis: int, side: int) -> Mesh:

@@ -113,28 +113,37 @@ def outer_surface(mesh: Mesh, count: int, rng: np.random.Generator) -> np.ndarra
 
 def random_scan(mesh: Mesh, rng: np.random.Generator) -> np.ndarray:
     """Scan with a random sensor: one depth image, several merged or LiDAR rings, perhaps occluded or patchy."""
+    return random_scan_and_sensor(mesh, rng)[0]
+
+
+def random_scan_and_sensor(mesh: Mesh, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray | None]:
+    """`random_scan`, and the sensor's position about as often and as well as `find_sensor` would tell it."""
     sensor = rng.choice(["depth", "merged", "lidar"], p=[0.82, 0.09, 0.09])
     views = [_random_view(mesh, sensor == "lidar", rng) for _ in range(rng.integers(2, 7) if sensor == "merged" else 1)]
-    points = np.concatenate(views)
+    points = np.concatenate([view for view, _ in views])
+    eye = views[0][1] * rng.normal(1, 0.02) + rng.normal(0, 0.005, 3)
+    known = rng.random() < {"depth": 0.88, "merged": 0.35, "lidar": 0.4}[sensor]
     if len(points) > 200 and rng.random() < 0.12:  # dark or shiny patches return nothing
         for centre in points[rng.integers(len(points), size=rng.integers(1, 6))]:
             points = points[np.linalg.norm(points - centre, axis=1) > rng.uniform(0.02, 0.12)]
     if len(points) > 200 and rng.random() < 0.08:  # cutting out the floor takes the object's foot too
         points = points[points[:, 1] > mesh.vertices[:, 1].min() + rng.uniform(0.005, 0.04)]
     if rng.random() < 0.06:
-        points = rng.permutation(points)[: int(50 * 30 ** rng.random())]
+        points, known = rng.permutation(points)[: int(50 * 30 ** rng.random())], False
     if len(points) > 200 and rng.random() < 0.1:
         strays = points[rng.integers(len(points), size=rng.integers(1, len(points) // 100 + 2))]
         points = np.concatenate([points, strays + rng.normal(0, 0.04, strays.shape)])
-    return points
+    return points, eye if known else None
 
 
-def _random_view(mesh: Mesh, lidar: bool, rng: np.random.Generator) -> np.ndarray:
-    rows = columns = int(rng.integers(70, 180))
+def _random_view(mesh: Mesh, lidar: bool, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    rows = columns = int(rng.integers(75, 190))
     elevation = rng.uniform(3, 52) if rng.random() < 0.9 else rng.uniform(-30, 85)
     if lidar:
         rows, elevation = int(rng.integers(14, 60)), rng.uniform(0, 25)
     distance = 0.9 + rng.exponential(2.0 if lidar else 0.7)
+    if not lidar and rng.random() < 0.15:  # hand-held scanners come close
+        rows, columns, distance = 200, 200, rng.uniform(0.58, 0.9)
     camera = Camera.orbiting(rng.uniform(0, 2 * np.pi), np.radians(elevation), distance, rows, columns)
     points = depth_scan(mesh, camera, rng.uniform(0, 0.002 if rng.random() < 0.8 else 0.006), rng)
     if rng.random() < 0.15:  # depth cameras bend what they see
@@ -144,4 +153,4 @@ def _random_view(mesh: Mesh, lidar: bool, rng: np.random.Generator) -> np.ndarra
         start = rng.uniform(-0.15, 0.9)
         low, high = np.quantile(across, np.clip([start, start + rng.uniform(0.15, 0.35)], 0, 1))
         points = points[(across < low) | (across > high)]
-    return points
+    return points, distance * camera.axes[2]
