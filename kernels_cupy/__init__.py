@@ -26,7 +26,7 @@ _POINTERS = {
     "float*": torch.float32,
     "double*": torch.float64,
 }
-_SCALARS = {"int": np.int32, "i64": np.int64}
+_SCALARS: dict[str, type[np.int32 | np.int64]] = {"int": np.int32, "i64": np.int64}
 
 
 class Kernel(NamedTuple):

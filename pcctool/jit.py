@@ -29,9 +29,7 @@ def jit(function: Callable[..., Any] | None = None, *, inline: bool = False, fas
     import numba
 
     _listen_for_compilation()
-    compiled = numba.njit(
-        function, nogil=True, error_model="numpy", fastmath=fastmath, forceinline=inline, no_cfunc_wrapper=True
-    )
+    compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=fastmath, forceinline=inline)
     with contextlib.suppress(RuntimeError):  # no folder at all is writable: compile in every process
         compiled.enable_caching()
     return compiled

@@ -44,7 +44,7 @@ def _findings() -> Iterator[Finding]:
     yield Finding("Python", "ok", f"{platform.python_version()} on {platform.platform()}")
     for name in _requirements():
         yield _attempt(name, partial(metadata.version, name), "reinstall pcctool")
-    yield _attempt("Open3D's system libraries", lambda: import_open3d() and "loaded", "", otherwise="absent")
+    yield _attempt("Open3D's system libraries", lambda: f"{import_open3d().__name__} loads", "", otherwise="absent")
     for_dask = "for --scheduler, run: pip install 'pcctool[distributed]'"
     yield _attempt("distributed", partial(metadata.version, "distributed"), for_dask, otherwise="absent")
     for name in _WEIGHTS:

@@ -43,7 +43,8 @@ class FastGRNet:
         for layer, background in zip(self.downs, self.backgrounds, strict=False):
             box = [(max(0, (start - 1) // 2), min(background.shape[-1], (stop + 3) // 2)) for start, stop in box]
             encoded = background.clone()
-            encoded[(..., *(slice(*span) for span in box))] = _down(skips[-1], layer, box)
+            x, y, z = (slice(*span) for span in box)
+            encoded[..., x, y, z] = _down(skips[-1], layer, box)
             skips.append(encoded)
         maps = [self.network.bottleneck(_down(skips[-1], self.downs[-1], _whole(4)))]
         for layer in self.ups:

@@ -5,10 +5,12 @@ Clouds are finite float32 tensors, either batches (B, N, 3) or single clouds (N,
 
 from __future__ import annotations
 
+import functools
 from importlib import import_module
 from types import ModuleType
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -67,12 +69,16 @@ def _backend(points: Tensor) -> ModuleType:
 def _tie_order(count: int, device: torch.device) -> Tensor:
     """Order indices by their last bits (ten at most) reversed, as a pairwise reduction over a CUDA block does."""
     bits = min(10, count.bit_length() - 1)
-    lanes = torch.arange(1 << bits, device=device).view([2] * bits).permute([*reversed(range(bits))]).reshape(-1, 1)
-    order = (lanes + torch.arange(0, count, 1 << bits, device=device)).flatten()
-    return order[order < count]
+    order = _reversed_bits(bits)[:, None] + np.arange(0, count, 1 << bits)
+    return torch.from_numpy(order[order < count]).to(device)
+
+
+@functools.cache
+def _reversed_bits(bits: int) -> np.ndarray:
+    return np.arange(1 << bits).reshape([2] * bits).T.flatten()
 
 
 def _check_cloud(name: str, points: Tensor, batch: int | str) -> None:
     check_tensor(name, points, (batch, "N", 3))
-    if points.numel() and not points.detach().abs().max() < 1e18:  # squares must stay finite in float32
+    if points.numel() and not float(points.detach().abs().amax()) < 1e18:  # squares must stay finite in float32
         raise ValueError(f"{name} has NaN, infinite or huge coordinates; remove those points first")

@@ -31,14 +31,14 @@ class Tree(NamedTuple):
     boxes: np.ndarray  # (nodes, 8) float32
 
 
-def build_tree(points: np.ndarray, duplicates: int) -> Tree:
+def build_tree(points: np.ndarray, duplicates: int, leaf: int = LEAF) -> Tree:
     """Index finite points (N, 3), keeping at least the first `duplicates` of any that coincide."""
     count = len(points)
     xyz, order = np.full((3, count + LEAF), INFINITY), np.arange(count + LEAF, dtype=np.uint32)
     xyz[:, :count] = points.T
     nodes, boxes = np.empty((2 * count, 4), np.uint32), np.empty((2 * count, 8), np.float32)  # mostly never touched
     spare = np.empty_like(xyz), np.empty_like(order), np.zeros(MAX_DEPTH, np.uint32)
-    used = _build(xyz, order, nodes, boxes, *spare, duplicates)
+    used = _build(xyz, order, nodes, boxes, *spare, duplicates, leaf)
     return Tree(xyz, order, nodes[:used], boxes[:used])
 
 
@@ -58,17 +58,18 @@ def knn(query: Tensor, reference: Tensor, k: int) -> tuple[Tensor, Tensor]:
         rows.sort()  # queries that share a leaf follow one another, and so find cache and branch predictor ready
         rows &= 0xFFFFFFFF
         arrays = points.take(rows, axis=0), rows, cloud, *tree, distances[item].view(np.uint32), indices[item]
-        in_threads(search, len(points), *arrays, grain=4096)
+        in_threads(search, len(points), *arrays, grain=max(256, 4096 // k))
     return torch.from_numpy(distances), torch.from_numpy(indices)
 
 
 def farthest_points(cloud: Tensor, count: int) -> Tensor:
     """Return (B, count) indices into clouds (B, N, 3), starting at 0. Ties go to the lowest index."""
     points, chosen = cloud.numpy(), np.zeros((len(cloud), count), np.int64)
+    leaf = max(LEAF, 4 * points.shape[1] // count)  # few samples do not repay a deep tree
 
     def sample(first: int, last: int) -> None:
         for item in range(first, last):
-            tree = build_tree(points[item], 1)
+            tree = build_tree(points[item], 1, leaf)
             gaps, farthest = np.full(len(tree.order), INFINITY), np.full(len(tree.nodes), NO_KEY)
             _sample(points[item], *tree, gaps, farthest, np.zeros(len(tree.nodes), np.uint32), chosen[item])
 
@@ -88,8 +89,13 @@ def _most(a: float, b: float) -> float:
 
 
 @jit(inline=True)
-def _key(dx: float, dy: float, dz: float, index: int) -> Any:
-    return np.int64(np.float32(dx * dx + dy * dy + dz * dz).view(np.uint32)) << 32 | np.int64(index)
+def _pack(squared_distance: float, index: int) -> Any:
+    return np.int64(np.float32(squared_distance).view(np.uint32)) << 32 | np.int64(index)
+
+
+@jit(inline=True)
+def _key(dx: float, dy: float, dz: float, index: int) -> int:
+    return _pack(dx * dx + dy * dy + dz * dz, index)
 
 
 @jit(inline=True)
@@ -111,6 +117,7 @@ def _build(
     spare_order: np.ndarray,
     pending: np.ndarray,
     duplicates: int,
+    leaf: int,
 ) -> int:
     nodes[0, START], nodes[0, STOP] = 0, len(order) - LEAF
     depth, used = 1, 1
@@ -130,7 +137,7 @@ def _build(
         nodes[node, CHILD] = nodes[node, AXIS] = 0
         if low == high and stop - start > duplicates:
             nodes[node, STOP] = start + unsigned(duplicates)
-        if low == high or stop - start <= LEAF:
+        if low == high or stop - start <= leaf:
             continue
         split = (low + high) / np.float32(2)
         split = split if split > low else high
@@ -216,7 +223,7 @@ def _search(
             while nodes[node, CHILD]:
                 beyond = query[at, nodes[node, AXIS]] - boxes[node, SPLIT]
                 pending[depth] = nodes[node, CHILD] + unsigned(beyond < 0)
-                depth += _key(beyond, np.float32(0), np.float32(0), 0) <= worst
+                depth += _pack(beyond * beyond, 0) <= worst
                 node = nodes[node, CHILD] + unsigned(beyond >= 0)
             start, stop = unsigned(nodes[node, START]), unsigned(nodes[node, STOP])
             if k == 1:  # reading on into the next leaf does no harm, and a fixed length is quicker
@@ -228,8 +235,8 @@ def _search(
             for i in range(np.int64(stop - start) + 15 & ~15):
                 j = start + unsigned(i)
                 spare[i] = _key(x - xyz[0, j], y - xyz[1, j], z - xyz[2, j], order[j])
-            for j in range(stop - start):
-                keys[unsigned(count)] = key = spare[j]
+            for i in range(stop - start):
+                keys[unsigned(count)] = key = spare[i]
                 count += key <= worst
             if count >= 2 * k:
                 _keep_best(keys, count, k, spare)
@@ -275,6 +282,6 @@ def _sample(
                 for i in range(unsigned(nodes[node, START]), unsigned(nodes[node, STOP])):
                     dx, dy, dz = x - xyz[0, i], y - xyz[1, i], z - xyz[2, i]
                     gaps[i] = gap = _least(gaps[i], dx * dx + dy * dy + dz * dz)
-                    best = max(best, np.int64(np.float32(gap).view(np.uint32)) << 32 | np.int64(order[i]) ^ 0xFFFFFFFF)
+                    best = max(best, _pack(gap, order[i]) ^ 0xFFFFFFFF)
             farthest[node] = best
         chosen[step] = ~farthest[0] & 0xFFFFFFFF
