@@ -69,8 +69,8 @@ class TrainableNetwork(network.Network, nn.Module):
         sums = values.new_zeros(groups[-1] + 1, values.shape[1])
         return sums.index_add(0, torch.as_tensor(groups, device=values.device), values)
 
-    def move(self, outputs: Tensor) -> Tensor:
-        logits, scale = outputs.split([len(DIRECTIONS), 1], dim=1)
+    def move(self, name: str, hidden: Tensor) -> Tensor:
+        logits, scale = self.dense(name, hidden).split([len(DIRECTIONS), 1], dim=1)
         vector = logits.softmax(dim=1) @ self.directions
         return vector * (scale * (vector.square().sum(dim=1, keepdim=True) + 1 / 16).rsqrt())
 
@@ -91,7 +91,8 @@ def train(
     def losses(rng: np.random.Generator) -> dict[str, Tensor]:
         for _ in range(min(40, 4 * len(scans)) if not pool else int(model.steps) % _CROP_EVERY == 0):
             virtual = meshes and rng.random() < _VIRTUAL
-            pool.extend(patches(virtual_scan(meshes, rng) if virtual else scans[rng.integers(len(scans))], rng))
+            scan = virtual_scan(meshes, rng) if virtual else scans[int(rng.integers(len(scans)))]
+            pool.extend(patches(scan, rng))
         model.steps += 1
         return batch_losses(model, [_retuned(pool[i], rng) for i in rng.integers(len(pool), size=_BATCH)], rng)
 
@@ -135,15 +136,15 @@ def batch_losses(model: TrainableNetwork, batch: list[Patch], rng: np.random.Gen
 
 def _encode(model: TrainableNetwork, batch: list[Patch], weight: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
     """Return the voxels' features and log densities, and the weighted bits of their latent features."""
-    seen, around, blocks, voxels = [], [], [], 0
+    seen, around, blocks, voxels, first_block = [], [], [], 0, 0
     for patch in batch:
         window = patch.window.reshape(-1, 125)
         style = analysis.style(patch.load, patch.size, patch.tuning) / 32
         seen.append(network.surroundings(window, patch.cells & 7, style))
         near = network.neighbours(window).astype(np.int64)
         around.append(np.where((near < 0) | (near == len(near)), len(weight), near + voxels))
-        blocks.append(patch.block + (blocks[-1][-1] + 1 if blocks else 0))
-        voxels += len(window)
+        blocks.append(patch.block + first_block)
+        voxels, first_block = voxels + len(window), first_block + patch.block[-1] + 1
     surroundings, block = model.array(np.concatenate(seen)), np.concatenate(blocks)
     statistics = model.array(np.concatenate([analysis.statistics(p.offsets, p.voxel, p.counts, p.load) for p in batch]))
     bits = []
@@ -195,7 +196,8 @@ def _chamfer(
 
 def _share_loss(model: TrainableNetwork, generations: list[Generation], served: list[np.ndarray]) -> Tensor:
     """Teach each child its part of the original points that its parent's descendants are nearest to."""
-    loss, below = model.array(np.zeros(())), np.zeros(0)
+    loss = model.array(np.zeros(()))
+    below: np.ndarray = np.zeros(0)
     for generation, leaves in reversed(list(zip(generations, served, strict=False))):
         own = np.zeros(len(generation.counts))
         own[generation.counts == 1], own[generation.counts > 1] = leaves, below

@@ -52,7 +52,7 @@ def in_spacings(points: np.ndarray) -> np.ndarray:
 
 def virtual_scan(meshes: Sequence[Mesh], rng: np.random.Generator) -> np.ndarray:
     """Return a range image, a fused surface or a voxelised one, of a mesh that may be bent out of its flat faces."""
-    mesh, kind, pixels = meshes[rng.integers(len(meshes))], rng.random(), int(rng.integers(250, 520))
+    mesh, kind, pixels = meshes[int(rng.integers(len(meshes)))], rng.random(), int(rng.integers(250, 520))
     if kind < 0.4:
         rows = int(pixels * rng.uniform(0.6, 1))
         camera = Camera.orbiting(rng.uniform(0, 7), rng.uniform(-0.2, 1), rng.uniform(1, 4), rows, pixels)

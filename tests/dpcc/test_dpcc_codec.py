@@ -42,6 +42,13 @@ def test_unit_and_position_do_not_matter(unit, offset):
     assert round_trip(xyz).error / median_spacing(xyz) == pytest.approx(AIMS[3], rel=0.1)
 
 
+def test_the_error_allows_for_rounding_of_the_output():
+    xyz = np.unique(np.rint(hills(20_000) * 60), axis=0)
+    geometry = dpcc.encode_geometry(xyz, 4, None, np.rint)
+    assert geometry.error == pytest.approx(d1(xyz, np.rint(geometry.xyz)))
+    assert geometry.error < 1.06 * AIMS[4]
+
+
 def test_density_follows_the_original():
     xyz = hills(20_000)
     xyz = np.vstack([xyz, np.full((1500, 3), 2.0)])  # a sensor's missing returns, all in one place

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,12 +28,17 @@ class Geometry:
     error: float  # D1: the RMS distance to the nearest point, in the worse direction
 
 
-def encode_geometry(xyz: np.ndarray, quality: int, weights: Path | None) -> Geometry:
-    """Encode finite (N, 3) float64 points, N >= 1, at a quality from 1 to 5."""
+def encode_geometry(
+    xyz: np.ndarray, quality: int, weights: Path | None, stored: Callable[[np.ndarray], np.ndarray] = np.asarray
+) -> Geometry:
+    """Encode finite (N, 3) float64 points, N >= 1, at a quality from 1 to 5.
+
+    `stored` rounds (M, 3) points as the output will, so that the error allows for integer or coarse coordinates.
+    """
     from pcctool.compression.dpcc.quality import encode_to_quality
 
     identity, layers = load_weights(weights)
-    encoding, decoded, errors = encode_to_quality(ExactNetwork(layers), xyz, quality)
+    encoding, decoded, errors = encode_to_quality(ExactNetwork(layers), xyz, quality, stored)
     return Geometry(encoding.payload(), decoded, encoding.frame.anchors(decoded), identity, max(errors))
 
 

@@ -102,11 +102,3 @@ def statistics(offsets: np.ndarray, voxel: np.ndarray, counts: np.ndarray, load:
     weight = np.sqrt(np.minimum(counts / load, 16))
     columns = [np.log((counts + 0.5) / load), *(4 * m for m in mean), *(4 * weight * m for m in mean)]
     return np.stack([*columns, *(16 * s for s in spread)], axis=1, dtype=np.float32)
-
-
-def voxelise(points: np.ndarray) -> tuple[Skeleton, np.ndarray]:
-    return Binned.of(points)[:2]
-
-
-def simplified(points: np.ndarray, skeleton: Skeleton, voxel: np.ndarray, price: float) -> tuple[Skeleton, np.ndarray]:
-    return Binned.of(points).simplified(price)[:2]

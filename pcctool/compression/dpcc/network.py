@@ -86,8 +86,8 @@ class Network(ABC):
         """Sum rows by group; groups ascend from 0 and none is empty."""
 
     @abstractmethod
-    def move(self, outputs: Array) -> Array:
-        """Turn 43 logits and a scale into a vector: scale * v / sqrt(|v|^2 + 1/16), v = softmax . DIRECTIONS."""
+    def move(self, name: str, hidden: Array) -> Array:
+        """Apply a layer of 43 logits and a scale; return scale * v / sqrt(|v|^2 + 1/16), v = softmax . DIRECTIONS."""
 
     def analyse(self, level: str, context: Array, statistics: Array, block: np.ndarray) -> Array:
         """The encoder: latent features before rounding, from what `statistics` says of each voxel's points."""
@@ -132,11 +132,11 @@ class Network(ABC):
             groups = self.take(self.dense(f"{stage}.groups", hidden).reshape(-1, _GROUP), chosen)
 
             hidden = self.dense(f"{stage}.child", groups, relu=True)  # sub-point convolution: one MLP for all groups
-            offsets = self.take(offsets, parent) + self.move(self.dense(f"{stage}.child.move", hidden)) * reach
+            offsets = self.take(offsets, parent) + self.move(f"{stage}.child.move", hidden) * reach
             features = self.take(features, parent) + self.dense(f"{stage}.child.features", hidden)
 
             hidden = self.dense(f"{stage}.refine", features, relu=True)
-            offsets = offsets + self.move(self.dense(f"{stage}.refine.move", hidden)) * (reach / 2)
+            offsets = offsets + self.move(f"{stage}.refine.move", hidden) * (reach / 2)
             shares = self.dense(f"{stage}.share", self.array(self.numpy(features)))
             counts = _divide(counts, parent, self.numpy(shares)[:, 0])
             yield Generation(parent, voxel[parent], offsets, shares, counts)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from pcctool.compression.dpcc.network import Network
 from pcctool.compression.tiles import in_parallel
 from pcctool.errors import PcctoolError
 from pcctool.ops.neighbours import NeighbourIndex, median_spacing
+
+Rounding = Callable[[np.ndarray], np.ndarray]  # from (M, 3) points to the nearest that the output can hold
 
 AIMS = {1: 3.0, 2: 2.0, 3: 1.3, 4: 0.8, 5: 0.5}  # D1 error over the median spacing
 _FIRST_SIZES = {1: 14.0, 2: 9.0, 3: 5.0, 4: 2.4, 5: 1.3}  # of a voxel, in spacings
@@ -32,27 +35,29 @@ class Trial(NamedTuple):
     errors: tuple[float, float]  # RMS distances from original to decoded points, and back
 
 
-def encode_to_quality(network: Network, xyz: np.ndarray, quality: int) -> Trial:
+def encode_to_quality(network: Network, xyz: np.ndarray, quality: int, stored: Rounding) -> Trial:
     """Encode finite (N, 3) float64 points. Settings are found on a sample and checked on the whole."""
     spacing = _spacing(xyz)
     aim, size, tuning = AIMS[quality] * spacing, _FIRST_SIZES[quality], _TUNING
     sample = _sample(xyz, 16 * size * spacing, int(12_000 * size**0.9))
+    if np.abs(stored(probes := xyz[:: len(xyz) // 1000 + 1] + aim * 0.37) - probes).max() < aim / 50:
+        stored = np.asarray  # too fine to matter, so spare the copies
     if len(sample) < len(xyz) / 2:
-        size, tuning = _search(network, sample, spacing, aim, size, tuning)[1:]
-    trial = _search(network, xyz, spacing, aim, size, tuning)[0]
+        size, tuning = _search(network, sample, stored, spacing, aim, size, tuning)[1:]
+    trial = _search(network, xyz, stored, spacing, aim, size, tuning)[0]
     if len(trial.xyz) > codec.most_points(len(trial.encoding.skeleton)):
         raise PcctoolError("millions of its points lie in a few places; use --max-error, or remove the duplicates")
     return trial
 
 
 def _search(
-    network: Network, xyz: np.ndarray, spacing: float, aim: float, size: float, tuning: Tuning
+    network: Network, xyz: np.ndarray, stored: Rounding, spacing: float, aim: float, size: float, tuning: Tuning
 ) -> tuple[Trial, float, Tuning]:
     """Return the first trial that is near enough, and the size and tuning that would be nearer still."""
     slope, previous, attempts = 0.8, None, 0
     while True:
         encoding, decoded = codec.encode(network, xyz, spacing, size, tuning)
-        onward, back = _rms_distance(xyz, decoded), _rms_distance(decoded, xyz)
+        onward, back = _rms_distance(xyz, stored(decoded)), _rms_distance(stored(decoded), xyz)
         miss, tilt = math.log(max(onward, back, aim / 99) / aim), math.log((onward + aim / 99) / (back + aim / 99))
         attempts += 1
         near_enough = abs(miss) < _TOLERANCE and (abs(tilt) < 0.1 or tuning.balance in _BALANCES or attempts > 1)

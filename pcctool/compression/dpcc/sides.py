@@ -14,7 +14,7 @@ from pcctool.compression.wire import Reader, Writer, damaged
 _LARGEST = 31
 _VALUES = np.array(sorted(range(-_LARGEST, _LARGEST + 1), key=abs))  # a symbol is a row of this: 0, -1, 1, -2, ...
 _LOG_SCALES = np.arange(-24, 12) / 4
-_SHIFTS = np.arange(-10, 6)  # rows of _LOG_SCALES by which a tile can correct the entropy model
+_SHIFTS = range(-10, 6)  # rows of _LOG_SCALES by which a tile can correct the entropy model
 _DEAD_ZONE = 0.0
 _CORRECTION_PRICE = 40  # the Poisson deviance, in mean voxel loads, that is worth a correction's three bytes
 

@@ -14,7 +14,8 @@ from pcctool.compression.tiles import in_parallel
 from pcctool.jit import in_threads
 
 TILE = 8192  # voxels
-_CHUNK = 4096  # points grown at once
+_CHUNK = 8192  # points grown at once
+_MESSAGE_STEPS = 256  # per unit; all tiles' messages are held at once, so they are rounded to 16 bits
 _MOST_DISTINCT = 4096  # points of one voxel; any more are repeats
 REACH = 3  # no point is further from its voxel's centre along any axis
 
@@ -25,7 +26,7 @@ def synthesise(
     """Return (M, 3) float64 points in voxel units. Voxels see across tile borders, so tiles leave no seams."""
     tiles = skeleton.tiles(TILE)
     starts = np.cumsum([0, *(side.points for side in sides)])
-    messages = np.zeros((len(skeleton) + 1, MESSAGE), np.float16)  # the last row answers for empty cells
+    messages = np.zeros((len(skeleton) + 1, MESSAGE), np.int16)  # the last row answers for empty cells
     latents = np.empty((len(skeleton), sum(LATENTS.values())), np.int8)
     points = np.empty((starts[-1], 3))
 
@@ -35,12 +36,14 @@ def synthesise(
 
     def absorb(i: int) -> None:
         rows = skeleton.rows(tiles[i])
-        messages[rows], *known = network.absorb(look(tiles[i])[1], skeleton.block_of(tiles[i]), sides[i].latents)
+        message, *known = network.absorb(look(tiles[i])[1], skeleton.block_of(tiles[i]), sides[i].latents)
+        messages[rows] = np.rint(np.fmin(np.fmax(message, -127), 127) * _MESSAGE_STEPS)
         latents[rows] = 2 * np.hstack(known)
 
     def grow(i: int) -> None:
         window, seen = look(tiles[i])
         around = network.array(messages.take(neighbours(window), axis=0).reshape(len(window), -1))
+        around /= _MESSAGE_STEPS
         features, density = network.synthesise(seen, around, network.array(latents[skeleton.rows(tiles[i])] / 2))
         counts = _apportion(density, sides[i].corrections(density), sides[i].points)
         _place(network, features, counts, skeleton.cells(tiles[i]), points[starts[i] : starts[i + 1]], len(tiles) == 1)
