@@ -1,9 +1,9 @@
 """Files that appear whole or not at all."""
 
-import hashlib
 import os
 import shutil
 import stat
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import BinaryIO
 from pcctool.errors import PcctoolError
 
 _DRAFT = ".pcctool-draft-"
+_HAS_NAMELESS_FILES = hasattr(os, "O_TMPFILE") and Path("/proc/self/fd").is_dir()
 
 
 @contextmanager
@@ -21,25 +22,30 @@ def atomic_write(path: str | os.PathLike[str], *, overwrite: bool = True) -> Ite
     Links are followed, and devices and pipes are written in place. Without `overwrite`, an existing file is an
     error, even one that appears while the block runs.
     """
-    if is_special(Path(path)):
-        with Path(path).open("ab") as stream:
+    target = Path(path)
+    exists = os.path.lexists(target)
+    if exists and is_special(target):
+        with target.open("ab") as stream:
             yield stream
         return
-    target = Path(os.path.realpath(path))
-    if not overwrite:
-        refuse_existing(Path(path))
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f"{_draft_prefix(target)}-{os.urandom(6).hex()}")
+    if exists:
+        if not overwrite:
+            refuse_existing(target)
+        target = Path(os.path.realpath(target))
+    if not target.parent.is_dir():
+        target.parent.mkdir(parents=True, exist_ok=True)
     nameless = _open_nameless(target.parent)
+    draft = target.with_name(f"{_draft_prefix(target)}-{os.urandom(6).hex()}")
     try:
         with nameless or draft.open("x+b") as stream:
             yield stream
             stream.flush()
-            if overwrite and target.exists():
-                os.fsync(stream.fileno())  # a power cut must not take the old file and the new
+            if exists:
+                os.fsync(stream.fileno())  # a power cut must not take both the old file and the new
             if nameless:
-                # A directory descriptor, though unused, makes Python call linkat, which can follow this link.
-                os.link(f"/proc/self/fd/{stream.fileno()}", draft, src_dir_fd=stream.fileno())
+                with suppress(FileExistsError):
+                    return _give_name(nameless, target)
+                _give_name(nameless, draft)
         _publish(draft, target, overwrite)
     finally:
         draft.unlink(missing_ok=True)
@@ -73,15 +79,20 @@ def remove_drafts(targets: Iterable[Path]) -> None:
 
 
 def _draft_prefix(target: Path) -> str:
-    return _DRAFT + hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]
+    return f"{_DRAFT}{zlib.crc32(os.fsencode(target.name)):08x}"
 
 
 def _open_nameless(folder: Path) -> BinaryIO | None:
     """Open a file that vanishes with its process, even after kill -9, if the system has such files."""
-    if hasattr(os, "O_TMPFILE") and Path("/proc/self/fd").is_dir():
+    if _HAS_NAMELESS_FILES:
         with suppress(OSError):
             return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "w+b")
     return None
+
+
+def _give_name(nameless: BinaryIO, path: Path) -> None:
+    # Any directory descriptor, though unused, makes Python call linkat, which can follow the link in /proc.
+    os.link(f"/proc/self/fd/{nameless.fileno()}", path, src_dir_fd=nameless.fileno())
 
 
 def _publish(draft: Path, target: Path, overwrite: bool) -> None:

@@ -21,11 +21,12 @@ def run(
     yield from plan.settled
     if not plan.units:
         return
+    little = sum(unit.size for unit in plan.units) < command.bytes_per_worker
     if settings.scheduler:
         from pcctool.batch.cluster import run_on_dask
 
         yield from run_on_dask(command, settings.write, plan.units, settings.scheduler)
-    elif len(plan.units) == 1 or settings.jobs == 1 or plan.uses_pipes:
+    elif len(plan.units) == 1 or settings.jobs == 1 or plan.uses_pipes or (little and not settings.jobs):
         yield from process_all(command, settings.write, plan.units)
     else:
         from pcctool.batch.pool import run_in_workers

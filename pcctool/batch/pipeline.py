@@ -16,6 +16,7 @@ from pcctool.batch.command import Command, Input, Outcome, Result, Unit
 from pcctool.errors import PcctoolError, UsageError
 from pcctool.formats import WriteOptions
 
+SMALL_BYTES = 128 << 10  # for smaller inputs, passing work between threads costs more than it hides
 LARGE_BYTES = 128 << 20  # an input this large is never in memory beside another
 
 
@@ -44,28 +45,29 @@ def overlap(
     Yields after each unit is computed. `units` may block.
     """
 
-    def load_next() -> tuple[Unit, Input[Any] | Outcome | None] | None:
+    def load_next() -> tuple[Unit | None, Input[Any] | Outcome | None]:
         unit = next(units, None)
-        return None if unit is None else (unit, _load(command, unit) if unit.size < LARGE_BYTES else None)
+        return unit, _load(command, unit) if unit and SMALL_BYTES <= unit.size < LARGE_BYTES else None
 
     def save(unit: Unit, result: Result | Outcome) -> None:
         report(_save(command, options, unit, result))
 
     with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
         saving: Future[None] = writer.submit(lambda: None)
-        loading = reader.submit(load_next)
-        while ready := loading.result():
-            unit, loaded = ready
-            if loaded is None:
+        unit, loaded = next(units, None), None
+        while unit:
+            if not SMALL_BYTES <= unit.size < LARGE_BYTES:
                 saving.result()
                 report(process(command, options, unit))
-                loading = reader.submit(load_next)
-            else:
-                loading = reader.submit(load_next)
-                result = _compute(command, unit, loaded)
-                saving.result()
-                saving = writer.submit(save, unit, result)
+                yield
+                unit = next(units, None)
+                continue
+            loaded, loading = loaded or _load(command, unit), reader.submit(load_next)
+            result = _compute(command, unit, loaded)
+            saving.result()
+            saving = writer.submit(save, unit, result)
             yield
+            unit, loaded = loading.result()
         saving.result()
 
 

@@ -1,5 +1,6 @@
 """Give each input its output, and settle everything that can be known before any work."""
 
+import functools
 import os
 import sys
 from collections.abc import Sequence
@@ -7,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pcctool.atomic import is_special, refuse_existing, remove_drafts
+from pcctool.atomic import is_special, remove_drafts
 from pcctool.batch.command import Command, Outcome, Settings, Unit
 from pcctool.batch.search import Found, search
 from pcctool.errors import PcctoolError, UsageError
@@ -20,14 +21,10 @@ class Plan:
 
     units: list[Unit] = field(default_factory=list)
     settled: list[Outcome] = field(default_factory=list)
+    uses_pipes: bool = False  # whether some input or output belongs to this process alone
 
     def __len__(self) -> int:
         return len(self.units) + len(self.settled)
-
-    @property
-    def uses_pipes(self) -> bool:
-        """Whether some input or output belongs to this process alone."""
-        return any(_is_pipe(unit.source) or _is_pipe(unit.target) for unit in self.units)
 
 
 def make_plan(command: Command, inputs: Sequence[str], settings: Settings, *, listed: bool = False) -> Plan:
@@ -36,6 +33,7 @@ def make_plan(command: Command, inputs: Sequence[str], settings: Settings, *, li
     _check_usage(inputs, settings, many)
     folder = _output_folder(settings.output, many)
     plan = Plan()
+    _real_folder.cache_clear()
     pairs = []
     for found in _find(command, inputs, folder, plan):
         try:
@@ -45,11 +43,12 @@ def make_plan(command: Command, inputs: Sequence[str], settings: Settings, *, li
         except OSError as error:
             cause = f"cannot be read: {error.strerror}; check the path and its permissions"
             plan.settled.append(Outcome(found.path, None, "failed", cause))
-    for unit in _untangle(pairs, settings, plan):
+    for unit in _untangle(command, pairs, settings, plan):
         _admit(unit, settings, plan)
+    plan.uses_pipes = not folder and any(map(_is_pipe, [*inputs, settings.output or "."]))
     if settings.scheduler and plan.uses_pipes:
         raise UsageError("Dask workers cannot reach this process's pipes; with --scheduler, name files")
-    remove_drafts(Path(unit.target) for unit in plan.units if not _is_pipe(unit.target))
+    remove_drafts(Path(unit.target) for unit in plan.units)
     return plan
 
 
@@ -98,7 +97,7 @@ def _unit(command: Command, found: Found, folder: str | None, settings: Settings
     """Name one input's output."""
     source, output = found.path, settings.output
     size = 0 if source == "-" else Path(source).stat().st_size
-    if _is_pipe(source) and (folder or output is None):
+    if not found.searched and _is_pipe(source) and (folder or output is None):
         if folder:
             raise UsageError(f"a pipe has no name to keep in the folder {folder}; give -o a file name")
         output = "-"
@@ -128,7 +127,7 @@ def _default_format(command: Command, source: str) -> str:
     return command.default_format(format)
 
 
-def _untangle(pairs: list[tuple[Found, Unit]], settings: Settings, plan: Plan) -> list[Unit]:
+def _untangle(command: Command, pairs: list[tuple[Found, Unit]], settings: Settings, plan: Plan) -> list[Unit]:
     """Set aside inputs that are an earlier run's outputs, and refuse inputs that would share an output."""
     makers = {_identity(unit.target): unit for _, unit in pairs if _identity(unit.target) != _identity(unit.source)}
     owners: dict[str, Unit] = {}
@@ -137,7 +136,7 @@ def _untangle(pairs: list[tuple[Found, Unit]], settings: Settings, plan: Plan) -
         if maker := makers.get(source):
             if found.searched and (settings.output is None or source == target):
                 continue
-            if settings.force:
+            if settings.force and not (command.marker and Path(source).stem.endswith(command.marker)):
                 raise UsageError(f"the output of {maker.source} would replace the input {unit.source}; change -o")
             plan.settled.append(Outcome(unit.source, None, "skipped", f"it is the output of {maker.source}"))
         elif source == target and unit.target != "-" and settings.output is None:
@@ -154,20 +153,16 @@ def _untangle(pairs: list[tuple[Found, Unit]], settings: Settings, plan: Plan) -
 
 def _admit(unit: Unit, settings: Settings, plan: Plan) -> None:
     """Add the unit to the plan's work, unless its output is in the way."""
-    try:
-        if _is_folder(unit.target):
-            plan.settled.append(Outcome(unit.source, unit.target, "failed", f"{unit.target} is a folder; change -o"))
-            return
-        if not settings.force and unit.target != "-":
-            refuse_existing(Path(unit.target))
+    if not os.path.exists(unit.target) or _is_pipe(unit.target):  # noqa: PTH110 (Path raises on a long name)
         plan.units.append(unit)
-    except PcctoolError as error:
-        if settings.skip_existing:
-            plan.settled.append(Outcome(unit.source, unit.target, "skipped", f"{unit.target} exists"))
-        else:
-            plan.settled.append(Outcome(unit.source, unit.target, "failed", str(error)))
-    except OSError as error:
-        cause = f"cannot write {unit.target}: {error.strerror}; choose another place with -o"
+    elif _is_folder(unit.target):
+        plan.settled.append(Outcome(unit.source, unit.target, "failed", f"{unit.target} is a folder; change -o"))
+    elif settings.force:
+        plan.units.append(unit)
+    elif settings.skip_existing:
+        plan.settled.append(Outcome(unit.source, unit.target, "skipped", f"{unit.target} exists"))
+    else:
+        cause = f"{unit.target} exists; replace it with --force, keep it with --skip-existing, or change -o"
         plan.settled.append(Outcome(unit.source, unit.target, "failed", cause))
 
 
@@ -176,8 +171,11 @@ def _identity(name: str) -> str:
     if name == "-":
         return name
     parent, base = os.path.split(name)
-    path = str(Path(os.path.realpath(parent), base))
+    path = f"{_real_folder(parent)}{os.sep}{base}"
     return path.lower() if sys.platform in ("darwin", "win32") else path
+
+
+_real_folder = functools.lru_cache(maxsize=256)(os.path.realpath)
 
 
 def _is_folder(name: str) -> bool:

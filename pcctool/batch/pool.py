@@ -26,6 +26,8 @@ _START = (
     "from pcctool.batch.worker import serve; serve()"
 )
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
+# Otherwise glibc hands each scan's buffers back to the kernel, and the next scan faults them in again.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 _STAGES = 3  # a worker reads one unit, computes one and writes one
 _MEMORY_PER_WORKER = 1 << 30
 _MEMORY_PER_INPUT_BYTE = 20
@@ -40,7 +42,7 @@ class _Worker:
             [sys.executable, "-c", _START, *sys.path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | dict.fromkeys(_THREAD_SETTINGS, str(threads)),
+            env=_KEEP_FREED_MEMORY | os.environ | dict.fromkeys(_THREAD_SETTINGS, str(threads)),
         )
         self._send(setup)
         threading.Thread(target=self._listen, args=(replies,), daemon=True).start()

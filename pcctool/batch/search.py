@@ -36,13 +36,14 @@ def search(folder: str, wanted: Callable[[Path], bool], avoid: str | None) -> It
     visited = {os.path.realpath(folder)} | ({os.path.realpath(avoid)} if avoid else set())
     for parent, folders, names in os.walk(folder, onerror=errors.append, followlinks=True):
         folders[:] = _unvisited(parent, folders, visited)
+        below = Path(parent).relative_to(folder)
         for name in sorted(names):
             path = Path(parent, name)
             if name.startswith(".") or path.is_fifo():
                 continue
             try:
                 if wanted(path):
-                    yield Found(str(path), str(path.relative_to(folder)), searched=True)
+                    yield Found(str(path), str(below / name), searched=True)
             except OSError as error:
                 errors.append(error)
     for problem in errors:

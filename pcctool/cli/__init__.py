@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from pcctool.batch.pipeline import describe_error
-from pcctool.cli import compare, complete, convert, doctor, info, train, view
+from pcctool.cli import compare, complete, convert, decode, doctor, encode, info, train, view
 from pcctool.cli.report import announce_compilation, say
 from pcctool.errors import UsageError
 from pcctool.jit import on_first_compilation
@@ -20,6 +20,8 @@ app = typer.Typer(
 )
 
 app.command()(complete.complete)
+app.command()(encode.encode)
+app.command()(decode.decode)
 app.command()(convert.convert)
 app.command()(info.info)
 app.command()(compare.compare)
@@ -53,7 +55,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, which stops the workers
     on_first_compilation(announce_compilation)
     try:
-        app()
+        app(prog_name="pcctool")
     except Exception as error:
         say(f"error: {describe_error(error)}")
         sys.exit(2 if isinstance(error, UsageError) else 1)

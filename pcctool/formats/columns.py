@@ -96,6 +96,9 @@ def cast_exactly(column: np.ndarray, dtype: np.dtype | type | str) -> np.ndarray
     """Return the column in another type, or None if that would change a value."""
     if column.dtype == dtype:
         return column
+    if column.dtype.kind in "iu" and np.dtype(dtype).kind in "iu" and column.size:
+        limits = np.iinfo(dtype)
+        return column.astype(dtype) if limits.min <= int(column.min()) and int(column.max()) <= limits.max else None
     with np.errstate(all="ignore"):
         cast = column.astype(dtype)
         same = (cast == column) & (cast.astype(column.dtype) == column) | (cast != cast) & (column != column)

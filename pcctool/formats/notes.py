@@ -52,7 +52,12 @@ def flatten(
         columns[name] = values
         return name
 
+    changed_types = [np.dtype(name) for name in stand_ins]
+    is_plain_name = re.compile(f"[{letters}]{{1,{limit}}}", re.ASCII).fullmatch
     for name, field in fields.items():
+        if field.ndim == 1 and field.dtype not in changed_types and is_plain_name(name) and name not in reserved:
+            columns[name] = field
+            continue
         whole = field.ndim == 1 or (vectors and field.shape[1] > 1)
         parts = {name: field} if whole else {f"{name}_{index}": part for index, part in enumerate(field.T)}
         recipe: Notes = {"name": name, "type": field.dtype.name, "split": not whole, "columns": [], "rests": {}}
@@ -115,6 +120,8 @@ def all_plain(comments: Iterable[str]) -> bool:
 def parse(comments: Iterable[str]) -> tuple[list[str], Notes]:
     """Separate a file's own comments from the notes. Notes that another program has cut up stay comments."""
     comments = list(comments)
+    if not any(line.startswith(_MARK) for line in comments):
+        return comments, {}
     try:
         notes = json.loads("".join(line[len(_MARK) :].strip() for line in comments if line.startswith(_MARK)))
     except ValueError:

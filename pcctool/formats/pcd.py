@@ -180,10 +180,12 @@ def _pack_colour(columns: Columns) -> tuple[Columns, list[str]]:
     if exact and "alpha" in columns and columns["alpha"].dtype == np.uint8 and columns["alpha"].ndim == 1:
         names.append("alpha")
     channels = [columns[name] for name in names]
-    octets = np.zeros((len(channels[0]), 4), np.uint8)
-    for place, channel in zip((2, 1, 0, 3), channels if exact else rescale(channels, np.uint8), strict=False):
-        octets[:, place] = channel
-    packed = {"rgba" if len(names) == 4 else "rgb": octets.view("<u4")[:, 0]}
+    red, green, blue, *alpha = channels if exact else rescale(channels, np.uint8)
+    bits = alpha[0].astype(np.uint32) if alpha else np.zeros(len(red), np.uint32)
+    for channel in (red, green, blue):
+        bits <<= 8
+        bits |= channel
+    packed = {"rgba" if len(names) == 4 else "rgb": bits}
     return (dict(_splice(columns, set(names), packed)), []) if exact else (columns | packed, ["rgb"])
 
 

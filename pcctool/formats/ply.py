@@ -1,4 +1,4 @@
-"""PLY. plyfile reads and writes plain binary files; text, lists and unusual headers are handled on NumPy arrays."""
+"""PLY. plyfile serves plain binary files and Open3D large plain text; the rest is done on NumPy arrays."""
 
 import io
 from dataclasses import replace
@@ -9,7 +9,7 @@ import plyfile
 
 from pcctool.cloud import Metadata, PointCloud, Ragged
 from pcctool.errors import PcctoolError
-from pcctool.formats import notes, ply_lists
+from pcctool.formats import notes, ply_lists, ply_open3d
 from pcctool.formats.catalogue import WriteOptions
 from pcctool.formats.columns import (
     Columns,
@@ -17,6 +17,7 @@ from pcctool.formats.columns import (
     cast_exactly,
     pack,
     read_records,
+    remaining,
     require_bytes,
     require_end,
     surplus,
@@ -27,6 +28,7 @@ from pcctool.formats.ply_lists import Table
 from pcctool.formats.rows import RowReader, read_table, write_rows
 
 _BYTE_ORDERS = {"binary": "<", "big-endian": ">"}
+_PLYFILE_FROM = 1 << 20  # bytes
 _STAND_INS = notes.SMALL_TYPES | {"int64": "float64", "uint64": "float64"}
 
 
@@ -46,6 +48,8 @@ def read(stream: BinaryIO, format: str) -> PointCloud:
 
 
 def _read_ascii(stream: BinaryIO, header: Header, points: int) -> dict[str, Table]:
+    if ply_open3d.suits(stream, header) and (columns := ply_open3d.read(stream, header)):
+        return {header.elements[0].name: {**columns}}
     reader = RowReader(stream, header.lines)
     tables: dict[str, Table] = {}
     for element in header.elements:
@@ -62,7 +66,8 @@ def _read_ascii(stream: BinaryIO, header: Header, points: int) -> dict[str, Tabl
 def _read_binary(stream: BinaryIO, header: Header, points: int) -> dict[str, Table]:
     order = _BYTE_ORDERS[header.encoding]
     plain = header.standard and all(e.count and e.properties and not e.has_lists for e in header.elements)
-    by_plyfile = plain and isinstance(stream, io.BufferedReader)  # it is fast only on a file that it can map
+    # plyfile is fast only on a file that it can map, and on a small one its second pass over the header dominates.
+    by_plyfile = plain and isinstance(stream, io.BufferedReader) and remaining(stream) >= _PLYFILE_FROM
     tables: dict[str, Table] = {}
     for element in header.elements:
         if element.has_lists:

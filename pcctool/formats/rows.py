@@ -16,7 +16,7 @@ from pcctool.cloud import AXES
 from pcctool.errors import PcctoolError
 from pcctool.formats.columns import Columns, truncated
 
-_BLOCK_BYTES = 1 << 18
+_BLOCK_BYTES = 1 << 17
 _BLOCK_VALUES = 1 << 15
 _LINE_LIMIT = 16 << 20
 _IS_WORD = bytes(not bytes([code]).isspace() for code in range(256))
@@ -32,6 +32,8 @@ class Block:
 
     def split(self, rows: int) -> tuple["Block", "Block"]:
         """Return the first rows and the rest."""
+        if rows == len(self.widths):
+            return self, Block([], self.widths[:0], self.lines[:0])
         cut = int(self.widths[:rows].sum())
         first = Block(self.tokens[:cut], self.widths[:rows], self.lines[:rows])
         return first, Block(self.tokens[cut:], self.widths[rows:], self.lines[rows:])

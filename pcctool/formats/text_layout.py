@@ -2,12 +2,15 @@
 
 import codecs
 import csv
+import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO, NamedTuple
 
-from pcctool.cloud import AXES, COLOUR, MAX_COLUMNS, NORMAL_NAMES
+import numpy as np
+
+from pcctool.cloud import AXES, COLOUR, MAX_COLUMNS, NORMAL_NAMES, default_names
 from pcctool.errors import PcctoolError
 from pcctool.formats.columns import axis_names
 from pcctool.formats.rows import is_number
@@ -18,7 +21,7 @@ _HEAD_BYTES = 16 << 20
 _TITLE_LINES = 100
 _FILLER = ' \t,;|"'
 _COMMENT_MARK = re.compile(r'\s*"?(?:#|//) ?')
-_COMMENT_LINES = re.compile(rb'(?m)^[ \t"]*(?:#|//).*')
+_COMMENTS = re.compile(rb'(?m)^[ \t"]*(?:#|//).*| #.*')
 _EUROPEAN_WORD = re.compile(r"[-+]?\d*,?\d+([eE][-+]?\d+)?|-?\w+")
 _THOUSANDS = re.compile(rb"(?<![\d,])[1-9]\d{0,2}(?:,\d{3})+(?![\d,])")
 _UNIT = re.compile(r"(?i)\b([xyz]|easting|northing|elevation|height)(?:_m\b| *[(\[]\w+[)\]])")
@@ -45,7 +48,7 @@ class Dialect:
     @classmethod
     def of(cls, line: str) -> "Dialect":
         """Return the dialect that one line is in."""
-        bare = re.sub(r'"[^"]*"', "0", line.strip())
+        bare = re.sub(r'"[^"]*"', "0", line.strip()).partition(" #")[0]
         if marks := [mark for mark in ";|" if bare.count(mark) >= 2]:
             return cls(marks[0])
         words = bare.split()
@@ -65,7 +68,7 @@ class Dialect:
     def clean(self, text: bytes) -> bytes:
         """Turn whole lines into numbers set apart by spaces. Comments become blank lines, and empty cells NaN."""
         if b"#" in text or b"/" in text:
-            text = _COMMENT_LINES.sub(b"", text)
+            text = _COMMENTS.sub(b"", text)
         mark = self.separator.encode()
         if not mark.isspace():
             flat = text.replace(b"\n", mark)
@@ -112,7 +115,7 @@ class _Line(NamedTuple):
     @property
     def numbers(self) -> list[bool]:
         """For each value, whether it is a number."""
-        words = re.findall(rb'[^\s,;|"]+', self.text.encode(errors="surrogateescape"))
+        words = re.findall(rb'[^\s,;|"]+', self.text.partition(" #")[0].encode(errors="surrogateescape"))
         return [] if self.is_comment else [is_number(word) for word in words]
 
 
@@ -135,7 +138,7 @@ def read_layout(stream: BinaryIO) -> Layout:
     if not 3 <= width <= MAX_COLUMNS:
         raise PcctoolError(f"line {first.number} has {width:,} values; each row needs the x, y and z of one point")
     before = [line for line in lines if line.number < data[0].number and line is not header]
-    names = _names(header) if header else [""] * width
+    names = _names(header) if header else _closing_names(stream, width)
     if header is None and before and not before[-1].is_comment and len(before[-1].cells) == width:
         raise PcctoolError(
             f'line {before[-1].number}, "{before[-1].text[:60]}", names no x, y and z columns; '
@@ -148,6 +151,14 @@ def read_layout(stream: BinaryIO) -> Layout:
         raise PcctoolError(f"line {first.number} has {width} values, but the header names {len(names)}; correct one")
     stream.seek(data[0].offset)
     return Layout(dialect, names, counted, [line.text for line in before], data[0].number - 1)
+
+
+def _closing_names(stream: BinaryIO, width: int) -> list[str]:
+    """Return the names in a comment that ends the last row, or a blank for each column."""
+    stream.seek(max(0, stream.seek(0, io.SEEK_END) - (1 << 17)))
+    last = stream.read().rstrip().rpartition(b"\n")[2].decode(errors="replace")
+    names = last.partition(" # ")[2].split()
+    return axis_names(names) if len(names) == width and tuple(names[:3]) == AXES else [""] * width
 
 
 def _opening_lines(stream: BinaryIO) -> list[_Line]:
@@ -179,7 +190,7 @@ def _lines(stream: BinaryIO) -> Iterator[_Line]:
 
 def _is_header(line: _Line, row: _Line) -> bool:
     """Tell whether a line names the columns. A comment must also have a name for each, or it is only a remark."""
-    names = _names(line)
+    names = [] if line.numbers and all(line.numbers) else _names(line)
     if not set(AXES) <= set(names) or (line.is_comment and len(names) != len(row.cells)):
         return False
     return bool(axis_names([name for name in names if name]))
@@ -195,3 +206,24 @@ def _names(line: _Line) -> list[str]:
                 if name not in names:
                     names[lowered.index(part)] = name
     return names
+
+
+def guess_names(values: list[np.ndarray], is_pts: bool) -> list[str]:
+    """Name PTS intensity, and triples after the coordinates that are plainly normals or colour."""
+    names = default_names(len(values))
+    if is_pts and len(values) in (4, 7):
+        names[3] = "intensity"
+    for start in {6: [3], 9: [3, 6], 7: [4] * is_pts}.get(len(values), []):
+        triple = np.stack(values[start : start + 3])
+        if triple.dtype.kind == "f":
+            guess = NORMAL_NAMES[0] if _are_unit(triple) else ()
+        else:
+            guess = COLOUR if triple.min() >= 0 and triple.max() <= 255 else ()
+        if guess and guess[0] not in names:
+            names[start : start + 3] = guess
+    return names
+
+
+def _are_unit(vectors: np.ndarray) -> bool:
+    with np.errstate(all="ignore"):
+        return bool((np.abs((vectors**2).sum(axis=0) - 1) < 0.01).mean() > 0.9)

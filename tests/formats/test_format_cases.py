@@ -58,7 +58,7 @@ def test_nothing_changes_through_other_formats(name):
     cloud = formats.read(CASES / name)
     routes = [("ply", "ascii"), ("ply", "big-endian"), ("ply", "binary")]
     if not cloud.lists and not any(cloud.meta.elements.get(key) for key in ("face", "range_grid")):
-        routes += [("pcd", "ascii"), ("pcd", "binary"), ("pcd", "compressed"), ("xyz", None)]
+        routes += [("pcd", "ascii"), ("pcd", "binary"), ("pcd", "compressed"), ("txt", None)]
         routes += [("las", None), ("laz", None)] if cloud.finite.all() else []
     for format, encoding in routes:
         there = formats.loads(formats.dumps(cloud, format, encoding=encoding), f"cloud.{format}")

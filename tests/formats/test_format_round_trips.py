@@ -78,9 +78,8 @@ def test_las_keeps_everything(format, cloud):
 
 @seeded
 @given(clouds())
-def test_xyz_keeps_everything(cloud):
-    cloud = PointCloud(cloud.fields | {"label": np.zeros(len(cloud), np.uint8)}, cloud.meta)
-    assert_same_cloud(again(cloud, "xyz"), cloud)
+def test_txt_keeps_everything(cloud):
+    assert_same_cloud(again(cloud, "txt"), cloud)
 
 
 @seeded
@@ -91,11 +90,12 @@ def test_npy_keeps_fields_and_layout(cloud):
     assert back.meta.organised == cloud.meta.organised
 
 
+@pytest.mark.parametrize("format", ["csv", "xyz"])
 @seeded
 @given(clouds())
-def test_csv_keeps_values(cloud):
+def test_untyped_text_keeps_values(format, cloud):
     written = [part for column in cloud.fields.values() for part in column.reshape(len(cloud), -1).T]
-    for actual, expected in zip(again(cloud, "csv").fields.values(), written, strict=True):
+    for actual, expected in zip(again(cloud, format).fields.values(), written, strict=True):
         np.testing.assert_array_equal(actual.astype(expected.dtype), expected)
 
 
