@@ -43,7 +43,7 @@ _STAGE = _OCTANT + 8
 ROWS = _STAGE + 8
 MAX_INPUTS = MEASURED + NEAR + 2 * 13 + 3 + 3
 
-REACH = 48  # a node with no neighbour as near as this is coded without the network
+REACH = 40  # a node with no neighbour as near as this is coded without the network
 NO_SENSOR, SPINNING, CAMERA = range(3)
 
 _BITS = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(f32)
@@ -243,7 +243,7 @@ def gather(
         _STAGE + stage,
     )
     count += 3
-    store(values, 0, fill(1, 48))
+    store(values, 0, fill(2.5, 48))  # above 1, since rows that are seldom present should learn faster
 
     store(measured, 0, fill(0, MEASURED))
     store(measured, _MEAN_BYTE, mean_byte * (f32(2) / weights))

@@ -108,6 +108,19 @@ def fill(_: Any, value: Any, count: Any) -> Any:
     return Lanes(count.literal_value)(value, count), emit
 
 
+@intrinsic
+def pack(_: Any, scalars: Any) -> Any:
+    """Make a vector of a tuple of float32."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.Constant(ir.VectorType(ir.FloatType(), scalars.count), None)
+        for lane, scalar in enumerate(cgutils.unpack_tuple(builder, arguments[0])):
+            vector = builder.insert_element(vector, scalar, ir.IntType(32)(lane))
+        return vector
+
+    return (Lanes(scalars.count)(scalars), emit) if getattr(scalars, "dtype", None) == types.float32 else None
+
+
 def _lanewise(operation: Callable[[Any, Any, Any], Any]) -> Any:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:

@@ -13,7 +13,6 @@ from pcctool.compression.lanes import (
     exceeds,
     fill,
     inlined,
-    kernel,
     load,
     positive_lanes,
     store,
@@ -95,9 +94,10 @@ def learn_hidden(
     values: np.ndarray,
     count: int,
     work: np.ndarray,
-    rates: np.ndarray,
+    first_rate: float,
+    second_rate: float,
 ) -> None:
-    """Do the same for both hidden layers, at `rates[0]` and `rates[1]`, for all decisions since `forward`."""
+    """Do the same for both hidden layers, for all decisions since `forward`."""
     error = load(work, _SECOND_ERROR, NARROW) * exceeds(load(work, _SECOND_UNITS, NARROW), 0)
     store(work, _FIRST_ERROR, fill(0, WIDE))
     for base in range(0, WIDE, 32):
@@ -106,33 +106,9 @@ def learn_hidden(
             unit = base + trailing_zeros(active)
             active &= active - 1
             work[_FIRST_ERROR + unit] = total(load(weights, SECOND + unit * NARROW, NARROW) * error)
-            _add(learned, SECOND + unit * NARROW, error * (work[unit] * rates[1]))
-    _add(learned, SECOND_BIAS, error * rates[1])
-    step = load(work, _FIRST_ERROR, WIDE) * rates[0]
+            _add(learned, SECOND + unit * NARROW, error * (work[unit] * second_rate))
+    _add(learned, SECOND_BIAS, error * second_rate)
+    step = load(work, _FIRST_ERROR, WIDE) * first_rate
     for k in range(count):
         offset = FIRST + rows[k] * WIDE
         store(learned, offset, load(learned, offset, WIDE) + step * values[k])
-
-
-def dense(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, relu: bool) -> np.ndarray:
-    """Return (N, I) `x` times (I, O) `weight` plus (O,) `bias` in float32, summed in the order of I."""
-    padding = -len(bias) % 32
-    weight, bias = np.pad(weight, ((0, 0), (0, padding))), np.pad(bias, (0, padding))
-    result = np.empty((len(x), len(bias)), np.float32)
-    _dense(np.ascontiguousarray(x, np.float32), aligned(weight), aligned(bias), 0.0 if relu else -np.inf, result)
-    return result[:, : len(bias) - padding]
-
-
-@kernel
-def _dense(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, floor: float, result: np.ndarray) -> None:
-    width = len(bias)
-    for row in range(0, len(x), 2):  # two rows share each load of the weights
-        other = min(row + 1, len(x) - 1)
-        for first in range(0, width, 32):
-            upper = lower = load(bias, first, 32)
-            for k in range(x.shape[1]):
-                column = load(weight, k * width + first, 32)
-                upper += column * x[row, k]
-                lower += column * x[other, k]
-            store(result, row * width + first, vmax(upper, floor))
-            store(result, other * width + first, vmax(lower, floor))

@@ -13,7 +13,7 @@ from pcctool.compression.tree import Level
 CUBIC, BODY_CENTRED = 0, 4  # at height 0 of a body-centred lattice, only children 0 and 7 exist
 # Outputs 1 to 255 decide a bit of a byte, given a leading 1 and the bits before it.
 _SINGLE, _ONLY_CHILD, _SINGLE_OF_PAIR, _WHICH_OF_PAIR = 0, 256, 264, 265
-_RATES = np.array([0.002, 0.002, 0.002, 0.0], np.float32)
+_RATES = np.array([0.002, 0.001, 0.0007, 3.0, 3000], np.float32)
 
 
 @inlined
@@ -26,17 +26,16 @@ def decide(
     words: np.ndarray,
     stage: int,
     byte: int,
-) -> tuple[int, float]:
-    """Code a byte after `network.forward`, teach the output layer, and return the byte and how wrong the network was."""
+) -> int:
+    """Code a byte after `network.forward`, teach the output layer, and return the byte."""
     paired = stage == BODY_CENTRED
     output, bit = _SINGLE_OF_PAIR if paired else _SINGLE, np.int64(set_bits(byte) == 1)
-    single, prefix, left, answer, surprise = 0, 0, 0, 0, np.float32(0)
+    single, prefix, left, answer = 0, 0, 0, 0
     while True:
         chance = network.predict(weights, work, output)
         bit = code_bit(state, words, chance, bit)
         error = np.float32(bit * ONE - chance) * np.float32(1 / ONE)
         network.learn_output(weights, learned, work, output, error, rate)
-        surprise += abs(error)
         if prefix:
             prefix, left = 2 * prefix + bit, left - 1
         else:
@@ -48,8 +47,8 @@ def decide(
         output = _WHICH_OF_PAIR if paired else _ONLY_CHILD * single + prefix
         bit = answer >> left - 1 & 1
     if paired:
-        return (1 << 7 * (prefix & 1) if single else 129), surprise
-    return (1 << (prefix & 7) if single else max(prefix & 255, 1)), surprise
+        return 1 << 7 * (prefix & 1) if single else 129
+    return 1 << (prefix & 7) if single else max(prefix & 255, 1)
 
 
 def code_level(
@@ -81,18 +80,15 @@ def _code_level(
     work: np.ndarray,
 ) -> None:
     alone = ONE // 2  # the chance that an isolated node has one child
-    owed = np.float32(0)
     for node in range(len(cells)):
         byte = np.int64(occupancy[node])
         count = context.gather(cells, near, parent_bytes[node], occupancy, node, stage, sensor, memory, rows, values)
         if count:
             network.forward(weights, rows, values, count, work)
-            byte, surprise = decide(weights, weights, work, rates[2], state, words, stage, byte)
+            byte = decide(weights, weights, work, rates[2], state, words, stage, byte)
             context.remember(byte, sensor, memory)
-            owed += np.float32(1)
-            if owed >= rates[3]:
-                network.learn_hidden(weights, weights, rows, values, count, work, rates)
-                owed = np.float32(0)
+            haste = np.float32(1) + rates[3] * rates[4] / (np.float32(node) + rates[4])  # each level is new ground
+            network.learn_hidden(weights, weights, rows, values, count, work, rates[0] * haste, rates[1] * haste)
         else:
             single = code_bit(state, words, alone, np.int64(set_bits(byte) == 1))
             alone += (ONE - 32 if single else 32) - alone >> 4

@@ -21,7 +21,6 @@ WEIGHTS_FILE = "octree-1.safetensors"
 _WEIGHTS_SHA256 = ""
 MAX_DEPTH = 61
 MAX_TILE = 1 << 19
-_HALVED_ABOVE = 1 << 16  # cells; such a cloud gives two cores a tile each
 
 
 class Layout(NamedTuple):
@@ -47,7 +46,7 @@ def encode_cells(
     `body_centred` promises that each cell's three coordinates are all even or all odd.
     """
     layout = plan(cells, sensor, body_centred)
-    parts = tiles.split(cells, min(MAX_TILE, max(_HALVED_ABOVE, (len(cells) + 1) // 2)))
+    parts = tiles.for_cores(cells, MAX_TILE)
     coded = tiles.in_parallel(lambda rows: _encode_tile(cells.take(rows, axis=0), layout), parts)
     writer = Writer().uint(MODEL).uint(layout.depth).uint(layout.lattice + layout.sensor_kind)
     for coordinate in layout.sensor if layout.sensor_kind else ():

@@ -37,6 +37,11 @@ def split(points: np.ndarray, limit: int) -> list[np.ndarray]:
     return tiles
 
 
+def for_cores(points: np.ndarray, limit: int) -> list[np.ndarray]:
+    """Split as `split` does, and also halve a cloud of more than 65,536 points, so that two cores have work."""
+    return split(points, min(limit, max(1 << 16, (len(points) + 1) // 2)))
+
+
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Return `function` of each item, in order, computed on threads."""
     items = list(items)

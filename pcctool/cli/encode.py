@@ -1,0 +1,77 @@
+"""pcctool encode."""
+
+import functools
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pcctool.batch import Command, Input, Result
+from pcctool.cli.shared import Device, DeviceName, file_command
+
+if TYPE_CHECKING:
+    from pcctool.cloud import PointCloud
+    from pcctool.compression.pipeline import Encoded, Options
+
+
+@file_command(writes_clouds=False)
+def encode(
+    quality: Annotated[
+        int | None,
+        typer.Option(min=1, max=5, metavar="1..5", help="Use D-PCC: the smallest files; 5 is closest to the scan."),
+    ] = None,
+    max_error: Annotated[
+        float | None,
+        typer.Option(
+            metavar="DISTANCE", help="Move no point farther than this, in the scan's units; fields stay exact."
+        ),
+    ] = None,
+    geometry_only: Annotated[bool, typer.Option("--geometry-only", help="Keep x, y and z only.")] = False,
+    weights: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, metavar="FILE", help="Your own D-PCC weights.")
+    ] = None,
+    verify: Annotated[bool, typer.Option("--verify", help="Decode each stream and check it before saving.")] = False,
+    device: Device = DeviceName.auto,
+) -> Command:
+    """Compress clouds. With no option, every bit comes back.
+
+    Examples:
+
+    pcctool encode scan.ply
+
+    pcctool encode survey/ -o archive/ --max-error 0.005 --verify
+
+    pcctool encode scan.ply --quality 3 -o latent.bin
+    """
+    from pcctool.compression.pipeline import Options, check_device
+
+    options = Options(quality, max_error, geometry_only, weights and weights.resolve(), verify)
+    check_device(device.value)
+    return Command(functools.partial(_encode, options), stream_suffix=".pcc", bytes_per_worker=4 << 20)
+
+
+def _encode(options: "Options", source: "Input[PointCloud]") -> Result:
+    from pcctool.compression import describe
+    from pcctool.compression.pipeline import encode_cloud
+
+    encoded = encode_cloud(source.content, options)
+    facts = describe(encoded.data) | {"source_bytes": source.size, "reached_error": encoded.error}
+    parts = [f"{len(encoded.data):,} bytes ({len(encoded.data) / max(source.size, 1):.1%} of the file)"]
+    if facts["bits_per_point"] is not None:
+        parts.append(f"{facts['bits_per_point']:.3g} bits per point")
+    parts += ["verified"] * options.verify
+    summary = ", ".join([*parts, _outcome(source.content, encoded, options)])
+    return Result(encoded.data, summary, facts | {"verified": options.verify})
+
+
+def _outcome(cloud: "PointCloud", encoded: "Encoded", options: "Options") -> str:
+    from pcctool.compression.schema import has_connections
+
+    if options.quality is None and options.max_error is None:
+        return "exact; --quality or --max-error gives smaller files"
+    text = f"{'D1' if options.quality else 'greatest'} error {encoded.error:.4g}"
+    if encoded.points != len(cloud):
+        text += f", {encoded.points:,} points for {len(cloud):,}"
+    if has_connections(cloud) and (options.quality or options.geometry_only):
+        text += ", without faces"
+    return text

@@ -1,0 +1,50 @@
+"""Quality mode: coordinates by D-PCC, and the other fields at the points that it decodes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from pcctool.cloud import AXES, Metadata, PointCloud
+from pcctool.compression import dpcc, exact, fields
+from pcctool.compression.container import QUALITY, Header
+from pcctool.compression.schema import Schema, flat_columns
+from pcctool.compression.wire import Reader, Writer
+from pcctool.errors import PcctoolError
+
+
+def encode(cloud: PointCloud, quality: int, weights: Path | None) -> tuple[Header, bytes, PointCloud, float]:
+    """Encode a cloud of finite points. Return the header, the body, what it decodes to, and the D1 error."""
+    if not len(cloud):
+        raise PcctoolError("no point has finite coordinates, so there is no shape to code; leave out --quality")
+    geometry = dpcc.encode_geometry(cloud.xyz, quality, weights)
+    xyz = _stored(geometry.xyz, [cloud.fields[axis].dtype for axis in AXES], cloud.meta)
+    result = dpcc.transfer_fields(cloud, geometry.xyz) if len(cloud.fields) > 3 or cloud.lists else cloud
+    result = replace(result, fields=result.fields | dict(zip(AXES, xyz, strict=True)), meta=cloud.meta)
+    writer = Writer().blob(geometry.payload)
+    if len(result.fields) > 3:
+        writer.blob(fields.encode_fields(flat_columns(result)[3:], geometry.anchors))
+    exact.write_extras(writer, result)
+    header = Header(QUALITY, len(result), len(cloud), Schema.of(result), quality=quality, weights=geometry.weights_id)
+    return header, writer.getvalue(), result, geometry.error
+
+
+def decode(reader: Reader, header: Header, weights: Path | None) -> PointCloud:
+    """Undo `encode`."""
+    schema = header.schema
+    xyz, anchors = dpcc.decode_geometry(reader.blob(), header.points, header.weights, weights)
+    others = fields.decode_fields(reader.blob(), schema.other_types, anchors) if len(schema.fields) > 3 else []
+    return exact.finish_cloud(reader, schema, _stored(xyz, schema.axis_types, schema.meta) + others)
+
+
+def _stored(xyz: np.ndarray, dtypes: list[np.dtype], meta: Metadata) -> list[np.ndarray]:
+    """Return the nearest coordinates that the source's types and LAS scale can hold."""
+    columns = []
+    with np.errstate(all="ignore"):
+        for column, dtype in zip((meta.las.snap(xyz) if meta.las else xyz).T, dtypes, strict=True):
+            if dtype.kind in "iu":
+                column = np.rint(column).clip(np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2.0**63 - 1024))
+            columns.append(column.astype(dtype))
+    return columns

@@ -1,0 +1,68 @@
+"""Finding the pixel grid behind a range image, whose x and y are whole pixels times depth, or whole pixels alone."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pcctool.compression.scales import FLOAT, Scale
+
+FLAT = 3  # in place of a depth axis: the rays are parallel
+
+
+class Pixels(NamedTuple):
+    """Coordinate `axis` is close to (pixels * step + offset) times coordinate `depth`."""
+
+    axis: int
+    depth: int
+    step: float
+    offset: float
+    pixels: np.ndarray  # (N,) int64
+
+    def values(self, depth: np.ndarray | float, dtype: np.dtype) -> np.ndarray:
+        """Return the coordinate that the formula gives. It is 0 where that is tiny, huge or NaN."""
+        values = (self.pixels * self.step + self.offset) * depth
+        return np.where(Scale(FLOAT).holes(values), 0, values).astype(dtype)
+
+
+def find(xyz: list[np.ndarray]) -> list[Pixels]:
+    """Return the coordinates that lie on a pixel grid, the one that runs along a line of the image first."""
+    if any(column.dtype.kind != "f" or column.itemsize < 4 for column in xyz):
+        return []
+    middle = np.flatnonzero(np.isfinite(xyz[2]) & (xyz[2] != 0))
+    middle = middle[len(middle) // 2 :][:256]
+    for depth in (2, 0, 1, FLAT):
+        axes = [axis for axis in range(3) if axis != depth]
+        sample = [column[middle].astype(np.float64) for column in xyz] + [1.0]
+        along = next((axis for axis in axes if _is_regular(sample[axis] / sample[depth])), None)
+        if along is not None:
+            axes = [along] if depth == FLAT else sorted(axes, key=lambda axis: axis != along)
+            found = [_fit(xyz, axis, depth) for axis in axes]
+            return [pixels for pixels in found if pixels is not None] if found[0] is not None else []
+    return []
+
+
+def _is_regular(ratios: np.ndarray) -> bool:
+    steps = np.sort(np.abs(np.diff(ratios)))
+    return len(steps) > 64 and steps[96 % len(steps)] - steps[32] < 2e-3 * steps[64] > 2e-8 * abs(ratios[0])
+
+
+def _fit(xyz: list[np.ndarray], axis: int, depth: int) -> Pixels | None:
+    ratios = xyz[axis].astype(np.float64) / (1.0 if depth == FLAT else xyz[depth])
+    valid = np.isfinite(ratios)
+    ratios = ratios[valid]
+    levels = np.sort(np.concatenate([ratios[:: len(ratios) // 3000 + 1], ratios[len(ratios) // 2 :][:1000]]))
+    gaps = np.diff(levels)
+    gaps = gaps[gaps > (levels[-1] - levels[0]) / 20_000]
+    if len(gaps) < 16:
+        return None
+    step = gaps[gaps < 1.3 * np.sort(gaps)[len(gaps) // 4]].mean()
+    numbers = np.rint((levels - levels[0]) / step)
+    step, offset = np.polyfit(numbers, levels, 1)
+    if not np.abs(numbers * step + offset - levels).mean() < 2e-3 * step:
+        return None
+    pixels = np.rint((ratios - offset) / step).clip(-(2**20), 2**20).astype(np.int64)
+    if len(pixels) < len(valid):  # a missing point takes the pixel before it
+        pixels = pixels[np.maximum(np.cumsum(valid) - 1, 0)]
+    return Pixels(axis, depth, float(step), float(offset), pixels)
