@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PCCTOOL = (sys.executable, "-m", "pcctool")
-ENOUGH_SECONDS = 1.0  # work is repeated for about this long, and the best time counts
+ENOUGH_SECONDS = 0.8  # work is repeated for about this long, and the best time counts
 MOST_REPEATS = 7
 
 # A child's peak memory starts from its parent's, so commands are started from this small process.

@@ -20,7 +20,7 @@ from pcctool.ops.neighbours import median_spacing
 from pcctool.viewing.picture import picture
 
 USUAL = 200_000  # from here on, ten times the points should take at most twelve times as long
-MOST_FOR_PEERS = 500_000  # xz takes minutes beyond this
+LARGE = 500_000  # beyond this, to save minutes, peers are left out and the lossy modes run through the API only
 
 
 class Codec(NamedTuple):
@@ -57,7 +57,7 @@ def _api_rows(cloud: PointCloud, bound: float) -> Iterator[Row]:
         note = f"{8 * size / len(cloud):.2f} bits a point"
         encoded = Row(f"encode(), {ours.name}", encoding, note=note)
         decoded = Row(f"decode(), {ours.name}", decoding, note=f"{len(cloud) / decoding.seconds:,.0f} points/s")
-        if peer and len(cloud) <= MOST_FOR_PEERS:
+        if peer and len(cloud) <= LARGE:
             encoding, decoding, size = _time_codec(peer)
             note += f", against {8 * size / len(cloud):.2f}"
             encoded = replace(encoded, peer=peer.name, theirs=encoding, target=peer.target, note=note)
@@ -103,7 +103,9 @@ def _command_rows(cloud: PointCloud, bound: float, workload: Workload) -> Iterat
     scan, stream, output = workload.saved(cloud), workload.folder / "scan.pcc", workload.folder / "output.ply"
     yield Row("pcctool info", time_command(*PCCTOOL, "info", scan))
     yield Row("pcctool complete", time_command(*PCCTOOL, "complete", scan, "--object", "--force", "-o", output))
-    bounded = ("--max-error", repr(bound))
-    for mode, options in {"exact": (), "--max-error": bounded, "--quality 3": ("--quality", "3")}.items():
+    modes: dict[str, tuple[str, ...]] = {"exact": ()}
+    if len(cloud) <= LARGE:
+        modes |= {"--max-error": ("--max-error", repr(bound)), "--quality 3": ("--quality", "3")}
+    for mode, options in modes.items():
         yield Row(f"pcctool encode, {mode}", time_command(*PCCTOOL, "encode", scan, *options, "--force", "-o", stream))
         yield Row(f"pcctool decode, {mode}", time_command(*PCCTOOL, "decode", stream, "--force", "-o", output))

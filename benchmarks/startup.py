@@ -24,9 +24,10 @@ def run(workload: Workload) -> Iterator[Row]:
     }
     torch = min((time_command(sys.executable, "-c", "import torch") for _ in range(3)), key=lambda cost: cost.seconds)
     for number, (name, (arguments, target)) in enumerate(commands.items()):
-        cache = folder / f"cache-{number}"
+        decodes = arguments[0] == "decode"  # decoding follows its encoding, and keeps what that compiled
+        cache = folder / f"cache-{number - decodes}"
         environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
         first = time_command(*PCCTOOL, *arguments, environment=environment)
-        note = f"first run, compiling: {first.seconds:.1f} s" if any(cache.rglob("*.nbi")) else ""
+        note = f"first run, compiling: {first.seconds:.1f} s" if any(cache.rglob("*.nbi")) and not decodes else ""
         cost = time_command(*PCCTOOL, *arguments, environment=environment)
         yield Row(f"pcctool {name}", cost, "import torch", torch, target, note)

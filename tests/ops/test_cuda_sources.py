@@ -19,10 +19,10 @@ def test_nvrtc_compiles_every_kernel(source, architecture):
     _, program = nvrtc.nvrtcCreateProgram(source.read_bytes(), source.name.encode(), 0, [], [])
     options = [option.encode() for option in (*kernels_cupy.OPTIONS, f"--gpu-architecture={architecture}")]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
     nvrtc.nvrtcGetProgramLog(program, log)
     assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS and not log.strip(b"\0 \n"), log.decode()
-    binary = b" " * nvrtc.nvrtcGetCUBINSize(program)[1]
+    binary = bytearray(nvrtc.nvrtcGetCUBINSize(program)[1])
     nvrtc.nvrtcGetCUBIN(program, binary)
     names = [kernel.name for kernel in kernels_cupy.kernels().values() if kernel.source == source]
     assert len(names) == source.read_text().count("__global__")
