@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import laspy
@@ -94,9 +94,12 @@ def many_files(folder: Path) -> Iterator[Row]:
     yield Row("10,000 files of 500 points", costs[1], "1,000 such files", costs[0], 12)
 
 
-def time_afresh(path: str, write: object, *arguments: object, **options: object) -> Cost:
-    assert callable(write)
-    return time_call(lambda: (Path(path).unlink(missing_ok=True), write(*arguments, **options)))
+def time_afresh(path: str, write: Callable[..., object], *arguments: object, **options: object) -> Cost:
+    def once() -> None:
+        Path(path).unlink(missing_ok=True)
+        write(*arguments, **options)
+
+    return time_call(once)
 
 
 def fastest(costs: list[Cost]) -> Cost:

@@ -5,7 +5,6 @@ import logging
 import pickle
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -18,6 +17,7 @@ from pcctool.errors import PcctoolError, UsageError
 from pcctool.formats import WriteOptions
 
 _WAIT_SECONDS = 10
+_LOST = "the cluster did not finish it; check the scheduler, then run again with --skip-existing"
 _WINDOW = 1000  # units that the scheduler knows of at one time
 
 
@@ -28,41 +28,57 @@ def run_on_dask(command: Command, options: WriteOptions, units: Sequence[Unit], 
     except ImportError as error:
         raise UsageError("--scheduler needs Dask; run: pip install 'pcctool[distributed]'") from error
 
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    for name in ("distributed", "distributed.client"):  # they log tracebacks; what matters ends up in an outcome
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     setup = pickle.dumps((command, options))
     with _connect(distributed, address) as client:
-        waiting, running, ended = iter(units), {}, distributed.as_completed()
-
-        def submit(count: int) -> None:
-            for unit in islice(waiting, count):
-                shared = replace(
-                    unit, source=str(Path(unit.source).absolute()), target=str(Path(unit.target).absolute())
-                )
-                future = client.submit(_work, setup, pickle.dumps(shared), key=f"pcctool-{uuid.uuid4().hex}")
-                running[future] = unit
-                ended.add(future)
-
-        submit(_WINDOW)
-        for future in ended:
-            unit = running.pop(future)
-            try:
-                outcome = replace(future.result(), source=unit.source, target=unit.target)
-            except Exception as error:
-                outcome = Outcome(unit.source, unit.target, "failed", _cause(distributed, error, address))
-            future.release()
-            yield outcome
-            with suppress(Exception):  # a lost scheduler: the units left over are reported below
-                submit(1 if client.status == "running" else 0)
-        for unit in waiting:
-            yield Outcome(unit.source, unit.target, "failed", _lost(address))
+        suspects = []  # Dask also blames the units that waited on a worker when it died, so these get a turn alone
+        for outcome, unit in _map(distributed, client, setup, units):
+            if outcome is None:
+                suspects.append(unit)
+            else:
+                yield outcome
+        for suspect in suspects:
+            ((outcome, unit),) = _map(distributed, client, setup, [suspect])
+            yield outcome or _failed(unit, "every worker that tried it died, perhaps for lack of memory; try it alone")
     remove_drafts(Path(unit.target) for unit in units)
+
+
+def _map(distributed: Any, client: Any, setup: bytes, units: Sequence[Unit]) -> Iterator[tuple[Outcome | None, Unit]]:
+    """Yield each unit as it ends, with None for an outcome if Dask gave it up because workers died."""
+    waiting, running, ended = iter(units), {}, distributed.as_completed(loop=client.loop)
+
+    def submit(count: int) -> None:
+        for unit in islice(waiting, count if client.status == "running" else 0):
+            shared = replace(unit, source=str(Path(unit.source).absolute()), target=str(Path(unit.target).absolute()))
+            future = client.submit(_work, setup, pickle.dumps(shared), key=f"pcctool-{uuid.uuid4().hex}")
+            running[future] = unit
+            ended.add(future)
+
+    submit(_WINDOW)
+    for future in ended:
+        unit = running.pop(future)
+        try:
+            outcome = replace(future.result(), source=unit.source, target=unit.target)
+        except distributed.KilledWorker:
+            outcome = None
+        except ImportError as error:
+            outcome = _failed(unit, f"a worker lacks a module ({error}); install the same pcctool on every machine")
+        except Exception:
+            outcome = _failed(unit, _LOST)
+        future.release()
+        yield outcome, unit
+        submit(1)
+    yield from ((_failed(unit, _LOST), unit) for unit in waiting)
 
 
 def _connect(distributed: Any, address: str) -> Any:
     try:
-        client = distributed.Client(address, timeout=_WAIT_SECONDS, set_as_default=False)
+        distributed.comm.get_address_host_port(address)
     except ValueError as error:
         raise UsageError(f"--scheduler {address} is not an address ({error}); give tcp://HOST:PORT") from error
+    try:
+        client = distributed.Client(address, timeout=_WAIT_SECONDS, set_as_default=False)
     except OSError as error:
         raise PcctoolError(f"no Dask scheduler answers at {address}; start one with `dask scheduler`") from error
     try:
@@ -78,7 +94,7 @@ def _work(setup: bytes, message: bytes) -> Outcome:
     unit: Unit = pickle.loads(message)
     if not Path(unit.source).exists():
         cause = f"the worker cannot see {unit.source}; put it on storage that all machines mount at the same path"
-        return Outcome(unit.source, unit.target, "failed", cause)
+        return _failed(unit, cause)
     return process(command, options, replace(unit, rerun=True))
 
 
@@ -88,13 +104,5 @@ def _unpickle(setup: bytes) -> tuple[Command, WriteOptions]:
     return pickle.loads(setup)
 
 
-def _cause(distributed: Any, error: Exception, address: str) -> str:
-    if isinstance(error, distributed.KilledWorker):
-        return "every worker that tried it died, perhaps for lack of memory; try the file alone"
-    if isinstance(error, ImportError):
-        return f"a worker lacks a module ({error}); install the same version of pcctool on every machine"
-    return f"{_lost(address)} ({type(error).__name__})"
-
-
-def _lost(address: str) -> str:
-    return f"the cluster at {address} did not finish it; check the scheduler, then run again with --skip-existing"
+def _failed(unit: Unit, cause: str) -> Outcome:
+    return Outcome(unit.source, unit.target, "failed", cause)

@@ -3,6 +3,7 @@
 import codecs
 import math
 import re
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
@@ -121,9 +122,17 @@ def detect(head: bytes, name: str) -> str:
         raise PcctoolError(f"it does not start as a {named.upper()} file does; export it again, or correct its suffix")
     if named:
         return named
-    if b"\0" in head or not re.search(_ROW_OF_NUMBERS, head):
-        raise PcctoolError(f"its format is not one of {_KNOWN} (KITTI sweeps are known only by the suffix .bin)")
-    return "xyz"
+    if b"\0" not in head and re.search(_ROW_OF_NUMBERS, head):
+        return "xyz"
+    if not name and _is_like_a_sweep(head):
+        return "bin"
+    raise PcctoolError(f"its format is not one of {_KNOWN}; export it as one of those, or correct its suffix")
+
+
+def _is_like_a_sweep(head: bytes) -> bool:
+    """Tell whether bytes from a pipe, which have no suffix to say so, are float32 values of a LiDAR's range."""
+    values = struct.unpack_from(f"<{len(head) // 4}f", head)
+    return not head.isascii() and all(value == 0 or 1e-20 < abs(value) < 1e6 for value in values)
 
 
 def is_stream_file(path: Path) -> bool:

@@ -1,18 +1,16 @@
 """LAS and LAZ, through laspy and lazrs. Fields with no standard place become extra bytes."""
 
-import io
-import struct
 from typing import Any, BinaryIO
 
 import laspy
-import lazrs
 import numpy as np
 
 from pcctool.cloud import AXES, COLOUR, LasHeader, Metadata, PointCloud
 from pcctool.errors import PcctoolError
 from pcctool.formats import las_header, notes
 from pcctool.formats.catalogue import WriteOptions
-from pcctool.formats.columns import Columns, cast_exactly, pack, remaining, surplus, truncated, unpack
+from pcctool.formats.columns import Columns, cast_exactly, pack, unpack
+from pcctool.formats.las_counts import check_count
 from pcctool.formats.las_lattice import Lattice, fit, in_type
 from pcctool.formats.names import has_colour, rescale
 
@@ -33,8 +31,7 @@ def read(stream: BinaryIO, format: str) -> PointCloud:
         header = reader.header
         if not (np.isfinite([header.scales, header.offsets]).all() and header.scales.all()):
             raise PcctoolError("its header has a scale or offset that is zero or not a number; export the file again")
-        (_check_laz_count if header.are_points_compressed else _check_las_count)(stream, header)
-        stream.seek(header.offset_to_point_data)
+        check_count(stream, header)
         parts = [_columns(points, header) for points in reader.chunk_iterator(_POINTS_PER_READ)]
         comments = las_header.take_comments(header)
         template = bytes(las_header.serialise(header, start))
@@ -46,45 +43,6 @@ def read(stream: BinaryIO, format: str) -> PointCloud:
         _undo_las_notes(columns, notes.parse(comments)[1], las)
     encoding = "compressed" if header.are_points_compressed else "binary"
     return notes.restore(columns, Metadata(format, encoding, tuple(comments), las=las))
-
-
-def _check_las_count(stream: BinaryIO, header: laspy.LasHeader) -> None:
-    stream.seek(0)
-    end = header.start_of_first_evlr if header.evlrs else remaining(stream)
-    room = (end - header.offset_to_point_data) // header.point_format.size
-    if room < header.point_count:
-        raise truncated(f"the header counts {header.point_count:,} points, but the file has room for {room:,}")
-    stream.seek(header.offset_to_point_data + header.point_count * header.point_format.size)
-    if room > header.point_count and any(stream.read(header.point_format.size)):
-        raise surplus(header.point_count)
-
-
-def _check_laz_count(stream: BinaryIO, header: laspy.LasHeader) -> None:
-    """Compare the count with the table of compressed chunks, whose sizes lazrs allocates unchecked."""
-    if not header.point_count:
-        return
-    stream.seek(0)
-    size = remaining(stream)
-    stream.seek(header.offset_to_point_data)
-    (table_start,) = struct.unpack("<q", stream.read(8))
-    if table_start == -1:  # written to a pipe
-        stream.seek(-8, io.SEEK_END)
-        (table_start,) = struct.unpack("<q", stream.read(8))
-    if not header.offset_to_point_data < table_start <= size - 8:
-        raise truncated("the file ends before its compressed points do")
-    stream.seek(table_start + 4)
-    if int.from_bytes(stream.read(4), "little") > size // 8:
-        raise truncated("its table of compressed chunks is larger than the file")
-    stream.seek(header.offset_to_point_data)
-    layout = lazrs.LazVlr(header.vlrs.get("LasZipVlr")[0].record_data)
-    chunks = lazrs.read_chunk_table(stream, layout)
-    room = sum(points for points, _ in chunks)
-    if header.point_count > room or sum(length for _, length in chunks) > size:
-        raise truncated(f"the header counts {header.point_count:,} points, more than its compressed chunks hold")
-    if header.point_count <= room - chunks[-1][0]:
-        raise surplus(header.point_count)
-    if layout.item_size() != header.point_format.size or max(chunks)[0] * layout.item_size() > 1 << 31:
-        raise PcctoolError("the description of its compression is damaged; copy or export the file again")
 
 
 def _columns(points: laspy.ScaleAwarePointRecord, header: laspy.LasHeader) -> Columns:

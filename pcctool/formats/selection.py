@@ -1,5 +1,6 @@
 """Before a write: make the changes that were asked for, and refuse the losses that were not."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -24,6 +25,8 @@ _METADATA = {
 def select(cloud: PointCloud, format: str, options: WriteOptions) -> tuple[PointCloud, list[str]]:
     """Return the cloud as it is to be written, and remarks on what that leaves out."""
     remarks: list[str] = []
+    if cloud.meta.organised and math.prod(cloud.meta.organised) != len(cloud):
+        raise PcctoolError(f"the layout {cloud.meta.organised} does not fit {len(cloud):,} points; set it to None")
     if options.fields is not None:
         cloud = _keep_fields(cloud, options.fields)
     if format != "ply":

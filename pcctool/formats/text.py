@@ -92,7 +92,7 @@ def _name_columns(values: list[np.ndarray], layout: Layout, format: str) -> Colu
             raise PcctoolError(
                 "its first row, 0,1,2, may be a point or column numbers; delete it, or put x,y,z above it"
             )
-        names = guess_names(values, format == "pts")
+        names = guess_names(values, format == "pts" or layout.counted)
     names = [name or f"column_{number}" for number, name in enumerate(names, start=1)]
     return dict(zip(names, values, strict=True))
 

@@ -24,6 +24,7 @@ _COMMENT_MARK = re.compile(r'\s*"?(?:#|//) ?')
 _COMMENTS = re.compile(rb'(?m)^[ \t"]*(?:#|//).*| #.*')
 _EUROPEAN_WORD = re.compile(r"[-+]?\d*,?\d+([eE][-+]?\d+)?|-?\w+")
 _THOUSANDS = re.compile(rb"(?<![\d,])[1-9]\d{0,2}(?:,\d{3})+(?![\d,])")
+_MISSING = re.compile(rb"(?<!\S)(?:NA|N/A|n/a)(?!\S)")  # as R and people write it
 _UNIT = re.compile(r"(?i)\b([xyz]|easting|northing|elevation|height)(?:_m\b| *[(\[]\w+[)\]])")
 _SPELLINGS = (
     (AXES, AXES),
@@ -76,6 +77,8 @@ class Dialect:
                 text = b"\n".join(map(self._clean_cells, text.split(b"\n")))
             else:
                 text = text.replace(mark, b" ")
+        if b"A" in text or b"/" in text:
+            text = _MISSING.sub(b"nan", text)
         if b"," in text:
             if b"." in text or (mark == b"," and b"," not in _THOUSANDS.sub(b"", text)):
                 example = re.search(rb"\S{0,20},\S{0,20}", text)[0].decode(errors="replace")  # type: ignore[index]
@@ -134,7 +137,8 @@ def read_layout(stream: BinaryIO) -> Layout:
         raise PcctoolError("it has no rows of numbers, and so no points; each row needs at least x, y and z")
     first = data[counted]
     dialect = Dialect.of(first.text)
-    width = len(dialect.clean(first.text.encode(errors="surrogateescape") + b"\n").split())
+    words = dialect.clean(first.text.encode(errors="surrogateescape") + b"\n").split()
+    width = len(words)
     if not 3 <= width <= MAX_COLUMNS:
         raise PcctoolError(f"line {first.number} has {width:,} values; each row needs the x, y and z of one point")
     before = [line for line in lines if line.number < data[0].number and line is not header]
@@ -144,13 +148,26 @@ def read_layout(stream: BinaryIO) -> Layout:
             f'line {before[-1].number}, "{before[-1].text[:60]}", names no x, y and z columns; '
             "rename them or, if the line is a title, start it with #"
         )
+    names = _fit_names(names, first, words)
+    stream.seek(data[0].offset)
+    return Layout(dialect, names, counted, [line.text for line in before], data[0].number - 1)
+
+
+def _fit_names(names: list[str], first: _Line, words: list[bytes]) -> list[str]:
+    """Return one name for each value of the first row, or say why the header does not suit it."""
+    width = len(words)
     names += [""] * (len(names) == width - 1 and not first.cells[-1])  # only the rows end in a separator
     if len(names) > width and not any(names[width:]):
         names = names[:width]
     if len(names) != width:
         raise PcctoolError(f"line {first.number} has {width} values, but the header names {len(names)}; correct one")
-    stream.seek(data[0].offset)
-    return Layout(dialect, names, counted, [line.text for line in before], data[0].number - 1)
+    for name, word in zip(names, words, strict=True):
+        if name and name not in AXES and not is_number(word):
+            raise PcctoolError(
+                f'line {first.number} has "{word[:40].decode(errors="replace")}" for {name}, but fields hold only '
+                "numbers; delete that column, or replace its words by numbers"
+            )
+    return names
 
 
 def _closing_names(stream: BinaryIO, width: int) -> list[str]:

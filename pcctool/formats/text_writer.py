@@ -47,8 +47,8 @@ def write(cloud: PointCloud, stream: BinaryIO, format: str, options: WriteOption
 
 
 def _csv_header(names: list[str]) -> str:
-    text, quoting = io.StringIO(), csv.QUOTE_ALL if set(";|") & set("".join(names)) else csv.QUOTE_MINIMAL
-    csv.writer(text, lineterminator="\n", quoting=quoting).writerow(
+    text, other_separators = io.StringIO(), set(";|") & set("".join(names))
+    csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL if other_separators else csv.QUOTE_MINIMAL).writerow(
         "'" * n.startswith(FORMULA_STARTS) + n for n in names
     )
     return text.getvalue()

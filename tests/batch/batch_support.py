@@ -44,8 +44,9 @@ def finish(process, input=None):
     return process.returncode, out, err and err.decode()
 
 
-def wait_for(condition):
+def wait_for(condition, process=None):
     deadline = time.monotonic() + 120
     while not condition():
         assert time.monotonic() < deadline
+        assert process is None or process.poll() is None, process.stderr.read()
         time.sleep(0.02)

@@ -18,8 +18,8 @@ from pcctool import atomic, formats
 from pcctool.errors import PcctoolError
 
 
-def pid_at_work(name):
-    wait_for(Path(name).with_suffix(".seen").exists)
+def pid_at_work(name, process):
+    wait_for(Path(name).with_suffix(".seen").exists, process)
     return int(Path(name).with_suffix(".seen").read_text())
 
 
@@ -53,7 +53,7 @@ def test_workers_keep_their_task_and_survive_each_others_deaths():
 def test_an_interrupted_run_leaves_no_worker_and_can_be_finished(cli, number, exit_code):
     save("in/a.ply", "in/slow.ply", "in/z.ply")
     process = start("copy", "in", "-o", "out", "--jobs", "2", start_new_session=True)
-    worker = pid_at_work("in/slow.ply")
+    worker = pid_at_work("in/slow.ply", process)
     wait_for(Path("out/a.ply").exists)
     (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
     assert finish(process)[0] == exit_code
@@ -148,10 +148,10 @@ def test_dask_finishes_although_a_worker_is_killed(tmp_path):
             dask("worker", address, "--nthreads", "1", "--no-nanny", "--local-directory", tmp_path / "dask")
         process = start("copy", "in", "-o", "out", "--scheduler", address, "--json")
         stack.callback(process.kill)
-        os.kill(victim := pid_at_work("in/3-slow.ply"), signal.SIGKILL)
+        os.kill(victim := pid_at_work("in/3-slow.ply", process), signal.SIGKILL)
         code, out, err = finish(process)
     lines = records(out)
-    assert (code, len(lines), len(err.splitlines())) == (1, len(good) + 1, 1)
+    assert (code, len(lines), len(err.splitlines())) == (1, len(good) + 1, 1), err
     assert all(Path(lines[name]["output"]).read_bytes() == Path(name).read_bytes() for name in good)
     assert lines["in/3-slow.ply"]["pid"] != victim
     assert max(lines[name]["calls"] for name in good) > 1

@@ -47,10 +47,8 @@ def test_refusal_gives_the_cause(name):
 
 
 @pytest.mark.parametrize("name", GOOD)
-def test_bytes_read_as_the_file_does(name):
-    data = (CASES / name).read_bytes()
-    unnamed = "" if name.endswith((".ply", ".pcd", ".las", ".laz", ".npy")) else name
-    assert_same_cloud(formats.loads(data, unnamed), formats.read(CASES / name))
+def test_bytes_with_no_name_read_as_the_file_does(name):
+    assert_same_cloud(formats.loads((CASES / name).read_bytes()), formats.read(CASES / name))
 
 
 @pytest.mark.parametrize("name", GOOD)

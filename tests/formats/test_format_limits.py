@@ -87,6 +87,7 @@ FAULTS = {
     "counts disagree": (formats.dumps(scan(), "pcd").replace(b"POINTS 50", b"POINTS 40"), "WIDTH x HEIGHT"),
     "huge count, text": ((XYZ_HEADER.format(10**15) + "end_header\n1 2 3\n").encode(), "truncated"),
     "huge count, LAZ": (patched("las14_extra.laz", 247, "<Q", 10**12), "truncated"),
+    "low count, LAZ": (patched("las14_extra.laz", 247, "<Q", 3), "more data follows"),
     "high count, LAZ": (patched("las14_extra.laz", 247, "<Q", 5000), "truncated"),
     "huge count of records": (patched("las12_rgb.las", 100, "<I", 2**31), "truncated"),
     "huge count of extended records": (patched("las14_extra.laz", 243, "<I", 2**31), "truncated"),

@@ -70,9 +70,12 @@ def test_utf16_is_named():
 
 
 def test_empty_cells_are_nan_and_long_integers_stay_exact():
-    fields = formats.loads(b",x,y,z,i,t\n0,1,2,3,,1700000000000000001\n1,4,5,6,7,1700000000000000003\n", "a.csv").fields
+    fields = formats.loads(
+        b",x,y,z,i,t\n0,1,2,3,,1700000000000000001\n1,4,5,NA,7,1700000000000000003\n", "a.csv"
+    ).fields
     np.testing.assert_array_equal(fields["i"], [np.nan, 7])
     assert fields["t"].tolist() == [1700000000000000001, 1700000000000000003]
+    np.testing.assert_array_equal(fields["z"], [3, np.nan])
     assert fields["x"].dtype == np.float64
 
 
