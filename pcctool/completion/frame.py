@@ -46,9 +46,9 @@ def canonical(
 ) -> tuple[Frame, np.ndarray]:
     """Return the frame that the compact network expects, and the scan in it, evened out and in random order.
 
-    The axes are the object's own, found here unless given. They are put longest first, each pointing to the sensor's side
-    or, failing that, to where most of the scan is. That folds the 48 ways to name them into one, so the network need
-    not learn them all.
+    The axes are the object's own, found here unless given. They are put longest first, each pointing to the sensor's
+    side or, failing that, to where most of the scan is. That folds the 48 ways to name them into one, so the network
+    need not learn them all.
     """
     centre = points.mean(axis=0)
     points = points - centre

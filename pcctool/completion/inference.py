@@ -1,4 +1,4 @@
-"""Completion with the compact GRNet: from its probabilities to one crisp surface."""
+"""Completion with the compact GRNet."""
 
 from dataclasses import dataclass
 
@@ -7,33 +7,41 @@ import torch
 from torch import Tensor
 
 from pcctool.completion.compact import CompactGRNet
+from pcctool.completion.finishing import finished
 from pcctool.completion.frame import Frame
 from pcctool.completion.scan import Scan
-from pcctool.completion.surface import Surface, one_per_cell
+from pcctool.completion.surface import Surface
 from pcctool.formats.boxes import Box
-from pcctool.ops.neighbours import nearest
+
+_COARSE_POINTS = 14_000
+_LEAST_OCCUPANCY = 0.02
+_CHUNK = 2000  # points whose features stay in the CPU's cache
 
 
 @dataclass(frozen=True)
 class CompactCompleter:
     model: CompactGRNet
 
-    @torch.inference_mode()
     def __call__(self, scan: Scan) -> Surface:
-        frame, seen = scan.canonical
-        model, device = self.model, next(self.model.parameters()).device
-        points = torch.from_numpy(seen[None]).float().to(device)
-        mask = torch.ones(points.shape[:2], dtype=torch.bool, device=device)
+        return finished(*self.propose(scan), scan).in_scan(scan.canonical[0])
+
+    @torch.inference_mode()
+    def propose(self, scan: Scan) -> tuple[np.ndarray, np.ndarray]:
+        """Return points (N, 3) in the canonical frame and in random order, and their chances as `refine` rates them."""
+        model, (frame, seen) = self.model, scan.canonical
+        points = torch.from_numpy(seen[None]).float().to(next(model.parameters()).device)
+        mask = torch.ones_like(points[..., 0], dtype=torch.bool)
         sensor = points.new_tensor(np.zeros(3) if scan.sensor is None else frame.to_model(scan.sensor))[None]
         box = model.box(points, mask, sensor)
         volume = model(points, mask, sensor, _guided(box, scan.box, frame) if scan.box else box)
-        weights = volume.logits.sigmoid()
-        uniform = torch.from_numpy(scan.rng.random((1, 12000, 4), np.float32)).to(device)
-        new = model.sample(volume, weights * (weights > 0.05) * (1 - volume.scan), uniform)
-        new, logits = model.refine(volume, model.refine(volume, new)[0])
-        surface = Surface(new[0].double().cpu().numpy(), logits[0, :, 1].sigmoid().cpu().numpy())
-        surface = surface.take((surface.confidence > 0.3) & (nearest(surface.points, seen)[0][:, 0] > 0.008))
-        return surface.take(one_per_cell(surface.points, 0.004)).in_scan(frame)
+
+        occupancy = volume.logits.sigmoid()
+        uniform = points.new_tensor(scan.rng.random((1, _COARSE_POINTS, 4), np.float32))
+        coarse = model.sample(volume, occupancy * (occupancy > _LEAST_OCCUPANCY) * (1 - volume.scan), uniform)
+        refined = [model.refine(volume, chunk) for chunk in coarse.split(_CHUNK, dim=1)]
+        moved, logits = (torch.cat(parts, dim=1)[0].cpu() for parts in zip(*refined, strict=True))
+        order = scan.rng.permutation(_COARSE_POINTS)
+        return moved.double().numpy()[order], logits.sigmoid().numpy()[order]
 
 
 def _guided(predicted: Tensor, box: Box, frame: Frame) -> Tensor:

@@ -34,7 +34,9 @@ def is_scene(scan: Scan) -> bool:
 def scene_probability(scan: Scan) -> float:
     glimpses = [glimpse(scan.points, scan.canonical[0], scan.rng) * signs for signs in MIRRORS[::2]]
     points = torch.from_numpy(np.stack(glimpses)).float()
-    return _shipped()(points, torch.ones(points.shape[:2], dtype=torch.bool)).mean().sigmoid().item()
+    logit = _shipped()(points, torch.ones(points.shape[:2], dtype=torch.bool)).mean()
+    # The network sees the same number of points of every scan, but few scenes come as a few thousand.
+    return (logit + np.clip(1.2 * np.log(len(scan.points) / 20_000), -2.5, 0.5)).sigmoid().item()
 
 
 def glimpse(points: np.ndarray, frame: Frame, rng: np.random.Generator) -> np.ndarray:

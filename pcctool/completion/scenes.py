@@ -15,7 +15,7 @@ from pcctool.ops.neighbours import median_spacing, nearest
 _CELL = 1 / 60
 _REACH = 200  # points farther out than this belong to no object
 _MOST_PLANES = 12
-_LEAST_CELLS = 30
+_LEAST_CELLS = 45
 
 
 class Plane(NamedTuple):
@@ -45,22 +45,23 @@ def find_objects(xyz: np.ndarray, trusted: np.ndarray, rng: np.random.Generator)
     cells = points[rows[first]]
     # Sensors are noisier and sparser far out, and so is the middle of a scan usually near its sensor.
     slack = np.maximum(side, 0.012 * np.linalg.norm(cells, axis=1))
-    structure, bounds = _structure(cells, slack, rng)
-    labels = _clusters(cells, ~structure, 2.5 * slack)
+    clearance, bounds, widest = _structure(cells, slack, rng)
+    labels = _clusters(cells, clearance > 1, 2.5 * slack)
     sprawling = np.quantile(np.linalg.norm(cells, axis=1), 0.98) > 4
+    longest = min(1 if sprawling else 4, 0.75 * widest or np.inf)
     objects = [
         rows[members]
         for members, own in zip(_groups(labels[cell]), _groups(labels), strict=True)
-        if _could_be_object(cells[own], 1 if sprawling else 4)
+        if np.quantile(clearance[own], 0.8) > 3 and _could_be_object(cells[own], longest)
     ]
     planes = [Plane(frame.to_scan(plane.point), plane.normal) for plane in bounds]
     return Layout(sorted(objects, key=len, reverse=True), planes)
 
 
-def _structure(cells: np.ndarray, slack: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, list[Plane]]:
-    """Mark the cells of ground and walls, and return those of their planes that bound the scene."""
+def _structure(cells: np.ndarray, slack: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, list[Plane], float]:
+    """Find ground and walls. Returns each cell's distance from them in slacks, the outer ones, and the top length."""
     normals = local_planes(cells, cells, 24)[1]
-    free, structure = np.ones(len(cells), bool), np.zeros(len(cells), bool)
+    free, clearance = np.ones(len(cells), bool), np.full(len(cells), 1e6)
     bounds: list[Plane] = []
     widest = 0.0
     for _ in range(_MOST_PLANES):
@@ -74,13 +75,13 @@ def _structure(cells: np.ndarray, slack: np.ndarray, rng: np.random.Generator) -
         if not (length > min(0.55 * widest, 2) if bounding else length > max(2.5, 0.55 * widest) and width > 0.2):
             continue  # a table top or the front of a cupboard
         plane = Plane(plane.point, plane.normal * (1 if above >= below else -1))
-        structure |= np.abs(height) < slack
+        clearance = np.minimum(clearance, np.abs(height) / slack)
         if not widest and height.std() < 0.12 * width:
-            structure |= _terrain(cells, plane, slack)
+            clearance[_terrain(cells, plane, slack)] = 0
         widest = max(widest, length)
         if bounding:
             bounds.append(plane)
-    return structure, bounds
+    return clearance, bounds, widest
 
 
 def _largest_plane(

@@ -24,11 +24,12 @@ class Surface(NamedTuple):
 
 def local_planes(at: np.ndarray, points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Fit a plane to the k `points` nearest to each of `at` (N, 3): centroids and unit normals of either sign."""
-    return _planes(np.ascontiguousarray(points, np.float64), nearest(at, points, k)[1])
+    return fit_planes(np.ascontiguousarray(points, np.float64), nearest(at, points, k)[1])
 
 
 @jit
-def _planes(points: np.ndarray, neighbours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def fit_planes(points: np.ndarray, neighbours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`local_planes` for given rows (N, k) of `points`."""
     count, k = neighbours.shape
     centroids, normals = np.zeros((count, 3)), np.zeros((count, 3))
     spread, power = np.empty((3, 3)), np.empty((3, 3))
@@ -86,6 +87,12 @@ def outward_normals(at: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return normals * np.where(votes < 0, -1, 1)[:, None]
 
 
+def along_planes(normals: np.ndarray, reach: float, rng: np.random.Generator) -> np.ndarray:
+    """Return a random step of about `reach` at right angles to each normal (N, 3)."""
+    steps = rng.uniform(-reach, reach, normals.shape)
+    return steps - normals * np.einsum("nd,nd->n", steps, normals)[:, None]
+
+
 def one_per_cell(points: np.ndarray, side: float) -> np.ndarray:
     """Return the row of the first point in each cubic cell."""
     return np.unique(cell_keys(points, side), return_index=True)[1] if len(points) else np.arange(0)
@@ -101,6 +108,4 @@ def resampled(surface: Surface, count: int, rng: np.random.Generator) -> Surface
         return surface.take(ops.farthest_points(scaled, count).numpy())
     reach, normals = np.median(nearest(points, points, 4)[0][:, -1]) / 2, local_planes(points, points, 12)[1]
     rows = np.resize(rng.permutation(len(points)), count)
-    steps = rng.uniform(-reach, reach, (count, 3))
-    steps -= normals[rows] * np.einsum("nd,nd->n", steps, normals[rows])[:, None]
-    return Surface(surface.points[rows] + steps, surface.confidence[rows])
+    return Surface(surface.points[rows] + along_planes(normals[rows], reach, rng), surface.confidence[rows])

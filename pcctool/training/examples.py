@@ -48,13 +48,16 @@ class Examples:
             if rng.random() < 0.06:  # not everything stands the way it was modelled
                 warp = np.roll(warp, rng.integers(1, 3), axis=1)
             warp /= np.linalg.norm(np.ptp(vertices @ warp, axis=0))
-            scan, eye = random_scan_and_sensor(Mesh(vertices @ warp, faces), rng)
+            truth = self._surface(index).T @ (warp / _FIXED_POINT)
+            if rng.random() < 0.03:  # an object that is already whole
+                scan, eye = truth[: rng.integers(3000, TRUTH_POINTS)], None
+            else:
+                scan, eye = random_scan_and_sensor(Mesh(vertices @ warp, faces), rng)
             if len(scan) >= _LEAST_POINTS:
                 pose = Rotation.from_quat(rng.normal(size=4)).as_matrix()
                 frame, scan = canonical(scan @ pose, None if eye is None else eye @ pose, rng)
                 sensor = np.zeros(3) if eye is None else frame.to_model(eye @ pose)
-                truth = frame.to_model(self._surface(index).T @ (warp @ pose / _FIXED_POINT))
-                return scan, sensor, truth, np.array([1 / frame.size])
+                return scan, sensor, frame.to_model(truth @ pose), np.array([1 / frame.size])
         raise PcctoolError("the meshes are too thin to scan; training needs solid objects")
 
     def _surface(self, index: np.integer) -> np.ndarray:

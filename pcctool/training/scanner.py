@@ -82,9 +82,14 @@ def _rasterise(projected: np.ndarray, faces: np.ndarray, rows: int, columns: int
     return image
 
 
-def depth_scan(mesh: Mesh, camera: Camera, noise: float, rng: np.random.Generator) -> np.ndarray:
-    """Return the (N, 3) points that `camera` measures, row by row, with Gaussian noise along its rays."""
+def depth_scan(mesh: Mesh, camera: Camera, noise: float, rng: np.random.Generator, step: float = np.inf) -> np.ndarray:
+    """Return the (N, 3) points that `camera` measures, row by row, with Gaussian noise along its rays.
+
+    A pixel is lost if the next one is more than `step` nearer or farther, as happens at edges and grazing angles.
+    """
     image = camera.depth_image(mesh)
+    if np.isfinite(step):
+        image[np.maximum(*(np.abs(np.diff(image.clip(0, 1e3), axis=a, append=1e3)) for a in (0, 1))) > step] = np.inf
     rows, columns = np.nonzero(np.isfinite(image))
     depth = image[rows, columns] + noise * rng.standard_normal(len(rows))
     return camera.unproject(np.column_stack([columns, rows]), depth)
@@ -142,10 +147,16 @@ def _random_view(mesh: Mesh, lidar: bool, rng: np.random.Generator) -> tuple[np.
     if lidar:
         rows, elevation = int(rng.integers(14, 60)), rng.uniform(0, 25)
     distance = 0.9 + rng.exponential(2.0 if lidar else 0.7)
-    if not lidar and rng.random() < 0.15:  # hand-held scanners come close
+    close = not lidar and rng.random() < 0.17  # as hand-held scanners come
+    if close:
         rows, columns, distance = 200, 200, rng.uniform(0.58, 0.9)
     camera = Camera.orbiting(rng.uniform(0, 2 * np.pi), np.radians(elevation), distance, rows, columns)
-    points = depth_scan(mesh, camera, rng.uniform(0, 0.002 if rng.random() < 0.8 else 0.006), rng)
+    step = rng.uniform(2.5, 6) / rows if not lidar and rng.random() < (0.4 if close else 0.05) else np.inf
+    points = depth_scan(mesh, camera, rng.uniform(0, 0.002 if rng.random() < 0.8 else 0.006), rng, step)
+    if close and len(points) > 200 and rng.random() < 0.6:  # the object overflows the picture
+        local = points @ camera.axes.T
+        slopes = local[:, :2] / (distance - local[:, 2:]) + rng.normal(0, 0.12, 2)
+        points = points[(np.abs(slopes) < rng.permutation([0.58, 0.44])).all(axis=1)]
     if rng.random() < 0.15:  # depth cameras bend what they see
         points += np.sin(points @ rng.normal(0, 6, (3, 3)) + rng.uniform(0, 7, 3)) * rng.uniform(0, 0.005)
     if len(points) > 200 and rng.random() < 0.1:  # something stands in front

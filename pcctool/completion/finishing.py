@@ -1,0 +1,60 @@
+"""From the network's points to a surface: flat rather than hazy, and densest where the network is surest.
+
+Lengths are in diagonals of the scan.
+"""
+
+import numpy as np
+
+from pcctool.completion.frame import DETAIL
+from pcctool.completion.scan import Scan
+from pcctool.completion.surface import Surface, along_planes, fit_planes, one_per_cell
+from pcctool.jit import jit
+from pcctool.ops.neighbours import nearest
+
+_LEAST_PLAUSIBLE = 0.25  # chance of true surface within 2%
+_NEIGHBOURS, _FLATTENINGS = 24, 2
+_CLOSEST, _WIDEST = 0.003, 0.022  # spacing at a confidence of 1 and of 0
+_SURE, _CHILDREN, _BROOD = 0.75, 2, 0.006  # points this sure get so many more, this near to them
+_HIDDEN = 0.015  # new surface starts this far from the scan; nearer points only fill in between its rays
+_WHOLE = 0.1  # a scan that lacks less than this share of its own area counts as whole
+
+
+def finished(points: np.ndarray, chances: np.ndarray, scan: Scan) -> Surface:
+    """Make a surface of what `CompactCompleter.propose` returns."""
+    gaps = nearest(points, scan.canonical[1])[0][:, 0]
+    kept = chances[:, 1] > _LEAST_PLAUSIBLE
+    kept &= gaps > _clearance(scan, points[kept & (gaps > _HIDDEN)])
+    points, confidence, gaps = points[kept], chances[kept, 0], gaps[kept]
+    if len(points) < _NEIGHBOURS:
+        return Surface(points[:0], confidence[:0])
+
+    distances, neighbours = nearest(points, points, _NEIGHBOURS)
+    freedom = (1.25 * gaps / _HIDDEN - 0.5).clip(0, 1)[:, None]  # beside the scan the network is exact already
+    for _ in range(_FLATTENINGS):
+        centroids, normals = fit_planes(points, neighbours)
+        points = points - freedom * normals * np.einsum("nd,nd->n", points - centroids, normals)[:, None]
+
+    parents = np.flatnonzero(_spaced(distances, neighbours, _WIDEST + (_CLOSEST - _WIDEST) * confidence))
+    children = np.repeat(parents[confidence[parents] > _SURE], _CHILDREN)
+    points = np.concatenate([points[parents], points[children] + along_planes(normals[children], _BROOD, scan.rng)])
+    return Surface(points, confidence[np.concatenate([parents, children])])
+
+
+def _clearance(scan: Scan, hidden: np.ndarray) -> float:
+    """Return how far from the scan new points must stay: filling in helps only a partial scan with few points."""
+    seen = scan.canonical[1]
+    if scan.sensor is None and len(one_per_cell(hidden, _HIDDEN)) < _WHOLE * len(one_per_cell(seen, _HIDDEN)):
+        return _HIDDEN
+    return DETAIL if len(scan.points) > 3 * len(seen) else _CLOSEST
+
+
+@jit
+def _spaced(distances: np.ndarray, neighbours: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    """Keep each point in turn unless a kept neighbour is within its spacing."""
+    kept = np.zeros(len(spacing), np.bool_)
+    for i in range(len(spacing)):
+        crowded = False
+        for slot in range(neighbours.shape[1]):
+            crowded |= kept[neighbours[i, slot]] and distances[i, slot] < spacing[i]
+        kept[i] = not crowded
+    return kept
