@@ -29,6 +29,8 @@ from pcctool.formats.rows import RowReader, read_table, write_rows
 
 _BYTE_ORDERS = {"binary": "<", "big-endian": ">"}
 _PLYFILE_FROM = 1 << 20  # bytes
+# The points' own lists go to this element, row for row, so that other programs find a plain table in `vertex`.
+_LISTS = "vertex_lists"
 _STAND_INS = notes.SMALL_TYPES | {"int64": "float64", "uint64": "float64"}
 
 
@@ -41,8 +43,10 @@ def read(stream: BinaryIO, format: str) -> PointCloud:
     names = axis_names([each.name for each in vertex.properties])
     tables = (_read_ascii if header.encoding == "ascii" else _read_binary)(stream, header, vertex.count)
     points = dict(zip(names, tables.pop(vertex.name).values(), strict=True))
-    meta = Metadata("ply", header.encoding, tuple(header.comments), tuple(header.obj_info), elements=tables)
     fields, lists = _part(points)
+    if any(e.name == _LISTS and e.count == vertex.count for e in header.elements) and not _part(tables[_LISTS])[0]:
+        lists |= _part(tables.pop(_LISTS))[1]
+    meta = Metadata("ply", header.encoding, tuple(header.comments), tuple(header.obj_info), elements=tables)
     axis_names(list(fields))
     return notes.restore(fields, meta, lists)
 
@@ -97,8 +101,10 @@ def _part(table: Table) -> tuple[Columns, dict[str, Ragged]]:
 
 def write(cloud: PointCloud, stream: BinaryIO, format: str, options: WriteOptions) -> list[str]:
     """Write the vertices, then the other elements."""
-    columns, recipes = notes.flatten(cloud.fields, _STAND_INS, reserved=cloud.lists)
-    tables: dict[str, Table] = {"vertex": {**columns, **_storable({**cloud.lists})}}
+    columns, recipes = notes.flatten(cloud.fields, _STAND_INS)
+    tables: dict[str, Table] = {"vertex": {**columns}}
+    if cloud.lists:
+        tables[_LISTS] = _storable({**cloud.lists})
     tables |= {name: _storable(table) for name, table in cloud.meta.elements.items()}
     obj_info = cloud.meta.obj_info if notes.all_plain(cloud.meta.obj_info) else ()
     meta = replace(cloud.meta, obj_info=cloud.meta.obj_info[len(obj_info) :])

@@ -1,4 +1,4 @@
-"""Large, ordinary ASCII PLY files through Open3D, whose parser is the faster once its import has paid off.
+"""Large, ordinary ASCII PLY files through Open3D, whose import is a small part of the work at that size.
 
 Open3D reports no error and returns uninitialised memory after a bad row, so the text is checked before and after.
 """
@@ -15,7 +15,7 @@ from pcctool.formats.ply_header import Header
 from pcctool.formats.rows import RowReader, read_table
 from pcctool.open3d_bridge import import_open3d
 
-MIN_VALUES = 10_000_000
+MIN_VALUES = 25_000_000
 
 _TRIPLES = {AXES: ("float32", "float64"), NORMAL_NAMES[0]: ("float32", "float64"), COLOUR: ("uint8",)}
 _NEAR_ORIGIN = 1000  # further out, the text may have more digits than float32

@@ -1,10 +1,14 @@
 """Rows of numbers as text, read and written a block at a time, for PLY, PCD and the text formats.
 
-fastnumbers parses and orjson prints: both are exact, and several times faster than NumPy's text routines.
+orjson prints, and parses blocks that are JSON but for their separators; fastnumbers parses any other spelling. Both are
+exact, and several times faster than NumPy's text routines.
 """
 
+import struct
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from typing import BinaryIO
 
@@ -19,6 +23,7 @@ from pcctool.formats.columns import Columns, truncated
 _BLOCK_BYTES = 1 << 17
 _BLOCK_VALUES = 1 << 15
 _LINE_LIMIT = 16 << 20
+_TO_JSON = bytes(code if code in b"0123456789+-.eE" else ord("," if code in b" \t\n" else "?") for code in range(256))
 _IS_WORD = bytes(not bytes([code]).isspace() for code in range(256))
 
 
@@ -26,20 +31,32 @@ _IS_WORD = bytes(not bytes([code]).isspace() for code in range(256))
 class Block:
     """Some rows that are not blank."""
 
-    tokens: list[bytes]
+    text: bytes
     widths: np.ndarray  # (R,) tokens per row
+    ends: np.ndarray  # (R,) where in the text each row ends
     lines: np.ndarray  # (R,) line numbers in the file
 
+    @cached_property
+    def tokens(self) -> list[bytes]:
+        return self.text.split()
+
+    @property
+    def first_row(self) -> list[bytes]:
+        return self.text[: self.ends[0]].split()
+
     def split(self, rows: int) -> tuple["Block", "Block"]:
-        """Return the first rows and the rest."""
-        if rows == len(self.widths):
-            return self, Block([], self.widths[:0], self.lines[:0])
-        cut = int(self.widths[:rows].sum())
-        first = Block(self.tokens[:cut], self.widths[:rows], self.lines[:rows])
-        return first, Block(self.tokens[cut:], self.widths[rows:], self.lines[rows:])
+        """Return the first rows, at least one, and the rest."""
+        cut = self.ends[rows - 1]
+        first = Block(self.text[:cut], self.widths[:rows], self.ends[:rows], self.lines[:rows])
+        return first, Block(self.text[cut:], self.widths[rows:], self.ends[rows:] - cut, self.lines[rows:])
 
     def numbers(self) -> np.ndarray:
         """Return all tokens as float64."""
+        listed = self.text.translate(_TO_JSON)
+        if b"?" not in listed and b"-0," not in listed:  # JSON's integer zero has no sign
+            with suppress(orjson.JSONDecodeError):  # padding, "+1", ".5" and the like
+                values = orjson.loads(b"[%s]" % listed[:-1])
+                return np.frombuffer(struct.pack(f"{len(values)}d", *values))
         try:
             return fastnumbers.try_array(self.tokens, dtype=np.float64)
         except ValueError:
@@ -71,7 +88,7 @@ class RowReader:
     def next_block(self) -> Block | None:
         """Return the next rows, or None at the end."""
         block, self._pending = self._pending, None
-        while block is None or not block.tokens:
+        while block is None or not len(block.widths):
             text = self.stream.read(_BLOCK_BYTES) + self.stream.readline(_LINE_LIMIT)
             if not text:
                 return None
@@ -112,7 +129,7 @@ class RowReader:
         line_ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
         widths = np.diff(np.searchsorted(word_ends, line_ends), prepend=0)
         filled = np.flatnonzero(widths)
-        block = Block(text.split(), widths[filled], filled + self._line)
+        block = Block(text, widths[filled], line_ends[filled] + 1, filled + self._line)
         self._line += len(widths)
         return block
 

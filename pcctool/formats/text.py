@@ -41,9 +41,9 @@ def _without_counts(blocks: Iterator[Block]) -> Iterator[Block]:
             if seen == count:
                 if block.widths[0] != 1:
                     raise surplus(count)
-                if not block.tokens[0].isdigit():
+                if not block.first_row[0].isdigit():
                     raise block.fault(0, "should hold a scan's number of points")
-                count, seen, block = int(block.tokens[0][:30]), 0, block.split(1)[1]
+                count, seen, block = int(block.first_row[0][:30]), 0, block.split(1)[1]
             else:
                 rows, block = block.split(min(count - seen, len(block.widths)))
                 seen += len(rows.widths)
@@ -57,8 +57,9 @@ def _read_columns(blocks: Iterator[Block], width: int) -> list[np.ndarray]:
     parts: list[list[np.ndarray]] = [[] for _ in range(width)]
     whole = [True] * width
     for block in blocks:
+        first_row = block.first_row
         for index, column in enumerate(block.table(width).T.copy()):
-            whole[index] = whole[index] and bool(_INTEGER.fullmatch(block.tokens[index]))
+            whole[index] = whole[index] and bool(_INTEGER.fullmatch(first_row[index]))
             integers = _integers(column, block, slice(index, None, width)) if whole[index] else None
             whole[index] = integers is not None
             parts[index].append(column.copy() if integers is None else integers)

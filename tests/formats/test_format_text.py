@@ -114,3 +114,11 @@ def test_xyz_keeps_names_and_its_own_comments():
     cloud = scan(intensity="f4", ring="i4")
     assert_same_columns(formats.loads(formats.dumps(cloud, "xyz")).fields, cloud.fields)
     assert formats.loads(formats.dumps(formats.loads(b"# site 4\n1 2 3\n"), "xyz")).meta.comments == ("site 4",)
+
+
+def test_plain_and_padded_rows_parse_to_the_same_bits():
+    values = np.random.default_rng(0).integers(0, 2**64, 3000, np.uint64).view(np.float64)
+    words = ["0.5", "-0.0", "123456789012345678901234567890", *(f"{v:.19e}" for v in values if np.isfinite(v))][:2700]
+    for gap in (" ", "  "):
+        text = "".join(gap.join(words[at : at + 3]) + "\n" for at in range(0, len(words), 3))
+        assert formats.loads(text.encode()).xyz.tobytes() == np.array([float(word) for word in words]).tobytes()
