@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from pcctool.compression.predictor import Neighbours, Trace
     from pcctool.compression.rangecoder import Coder
 
-SCALED, PREDICTED, DICTIONARY, PIXELS, UNIT = range(5)
+SCALED, PREDICTED, DICTIONARY, PIXELS, UNIT, PALETTE = range(6)
+NO_CORRECTIONS, BY_ROW, BY_KEY = range(3)
 
 
 class Links(NamedTuple):
@@ -89,9 +90,12 @@ def _read_column(reader: Reader, block: Block, dtype: np.dtype) -> np.ndarray:
     method = reader.uint()
     if method in (SCALED, PREDICTED):
         return _read_scaled(reader, block.count, dtype, block if method == PREDICTED else None)
-    if method == DICTIONARY:
+    if method in (DICTIONARY, PALETTE):
         table = _read_scaled(reader, reader.uint(block.count), dtype, None)
-        places = _read_predicted(reader, block, np.zeros(block.count, bool), Scale(BITS).ladder(dtype))
+        if method == PALETTE:
+            places = library.unpack(reader, block.count)
+        else:
+            places = _read_predicted(reader, block, np.zeros(block.count, bool), Scale(BITS).ladder(dtype))
         if not 0 <= places.min() <= places.max() < len(table):
             raise damaged("a value is not in its column's dictionary")
         return table[places]
@@ -138,9 +142,6 @@ def _read_predicted(reader: Reader, block: Block, holes: np.ndarray, ladder: np.
     indices = np.zeros(block.count, np.int64)
     block.keep(block.predict(Coder(reader.blob()), indices, holes, ladder, links, range(block.count)))
     return indices
-
-
-NO_CORRECTIONS, BY_ROW, BY_KEY = range(3)
 
 
 def _read_corrected(reader: Reader, values: np.ndarray, keys: np.ndarray | None) -> np.ndarray:

@@ -1,9 +1,9 @@
-"""Choosing how to store each column of a block. Nothing here is part of the format: `block` reads whatever is chosen."""
+"""Choosing how to store each column of a block. None of this is part of the format: `block` reads any choice."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import zstandard
@@ -14,6 +14,7 @@ from pcctool.compression.block import (
     BY_ROW,
     DICTIONARY,
     NO_CORRECTIONS,
+    PALETTE,
     PIXELS,
     PREDICTED,
     SCALED,
@@ -35,7 +36,7 @@ def write_columns(
     writer: Writer, block: Block, columns: Sequence[np.ndarray], known: Mapping[int, Scale], *, has_xyz: bool
 ) -> None:
     """Append the columns, of which the first three may be coordinates. `known` scales are likely to fit theirs."""
-    grids = {grid.axis: number for number, grid in enumerate(block.grids)}
+    grids = {grid.axis: number for number, grid in enumerate(block.grids) if grid.axis >= 0}
     with np.errstate(all="ignore"):
         units = _unit_vectors(columns) if block.count >= PREDICTED_FROM else {}
         rays: dict[int, tuple[int, ...]] = {1: (0,), 2: (0, 1)} if has_xyz and not grids else {}
@@ -80,13 +81,33 @@ def _best_record(block: Block, values: np.ndarray, scale: Scale, divisors: tuple
     simple = bytes([SCALED]) + _scaled(values, plain) if estimate < len(values) / 14 else None
     if simple and (len(values) < PREDICTED_FROM or len(simple) < len(values) / 14):
         return simple
-    record, trace = _dictionary(block, values, scale) or _predicted(block, values, scale, divisors)
-    if simple or len(record) > min(0.95 * estimate, 0.8 * len(zstandard.compress(values.tobytes(), -9))):
-        simple = simple or bytes([SCALED]) + _scaled(values, plain)
-        if len(simple) <= len(record):
-            return simple
-    block.keep(trace)
-    return record
+    distinct = _Distinct.of(values)
+    record, trace = _dictionary(block, distinct, scale) or _predicted(block, values, scale, divisors)
+    if not simple and len(record) > min(0.95 * estimate, 0.8 * len(zstandard.compress(values.tobytes(), -9))):
+        simple = bytes([SCALED]) + _scaled(values, plain)
+    others = [simple, _palette(distinct, plain) if len(record) > len(values) else None]
+    best = min([*filter(None, others), record], key=len)
+    if best is record:
+        block.keep(trace)
+    return best
+
+
+class _Distinct(NamedTuple):
+    """A column that repeats its values."""
+
+    table: np.ndarray  # rising
+    uses: np.ndarray  # of each value in the table
+    places: np.ndarray  # of each row in the table
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> _Distinct | None:
+        from pcctool.compression.neighbours import number_distinct
+
+        if len(np.unique(sample := values[:: len(values) // 1000 + 1])) > 0.9 * len(sample):
+            return None
+        firsts, places = number_distinct(to_bits(values))
+        order = np.argsort(to_bits(values[firsts]))
+        return cls(values[firsts[order]], np.bincount(places)[order], np.argsort(order)[places])
 
 
 def _head(values: np.ndarray, scale: Scale) -> tuple[Writer, np.ndarray]:
@@ -120,23 +141,26 @@ def _predicted(block: Block, values: np.ndarray, scale: Scale, divisors: tuple[i
     return bytes([PREDICTED]) + writer.getvalue(), trace
 
 
-def _dictionary(block: Block, values: np.ndarray, scale: Scale) -> tuple[bytes, Trace] | None:
-    """Store places in a sorted table, if the column has few values and most have no direct neighbour on its scale."""
-    from pcctool.compression.neighbours import number_distinct
-
-    if len(np.unique(sample := values[:: len(values) // 1000 + 1])) > 0.9 * len(sample):
+def _dictionary(block: Block, distinct: _Distinct | None, scale: Scale) -> tuple[bytes, Trace] | None:
+    """Predict places in a sorted table, if the column has few values and most have no direct neighbour on its scale."""
+    if distinct is None or len(distinct.table) > block.count // 12:
         return None
-    firsts, places = number_distinct(to_bits(values))
-    if len(firsts) > len(values) // 12:
-        return None
-    order = np.argsort(to_bits(values[firsts]))
-    table, uses = values[firsts[order]], np.bincount(places)[order]
-    if uses[1:][np.diff(scale.indices(table)) == 1].sum() > 0.6 * len(values):
+    table, uses, places = distinct
+    if uses[1:][np.diff(scale.indices(table)) == 1].sum() > 0.6 * block.count:
         return None
     writer = Writer().uint(DICTIONARY).uint(len(table)).raw(_scaled(table, scale))
-    holes, ladder = np.zeros(len(values), bool), Scale(BITS).ladder(values.dtype)
-    trace = _write_indices(writer, block, np.argsort(order)[places], holes, ladder, ())
+    trace = _write_indices(writer, block, places, np.zeros(block.count, bool), Scale(BITS).ladder(table.dtype), ())
     return writer.getvalue(), trace
+
+
+def _palette(distinct: _Distinct | None, scale: Scale) -> bytes | None:
+    """Store places in a table that has its common values first, as suits vertices of which most lie on a grid."""
+    if distinct is None or len(distinct.table) <= len(distinct.places) // 12:
+        return None
+    table, uses, places = distinct
+    order = np.argsort(uses < 8, kind="stable")
+    writer = Writer().uint(PALETTE).uint(len(table)).raw(_scaled(table[order], scale))
+    return writer.raw(library.pack(np.argsort(order)[places])).getvalue()
 
 
 def _write_indices(

@@ -55,7 +55,7 @@ _CUBE = _BITS.reshape(256, 2, 2, 2)
 _SIDES = np.stack([_CUBE.max(axis=others) for others in ((2, 3), (1, 3), (1, 2))], axis=1)  # (256, axis, low or high)
 # What a byte shows in a plane of equal x, y or z (low only, high only, both, any), then along a line in x, y or z.
 _SHADOWS = np.concatenate(
-    [np.dstack([_SIDES > _SIDES[..., ::-1], _SIDES.min(axis=2), _SIDES.max(axis=2)])]
+    [np.dstack([_SIDES[..., ::-1] < _SIDES, _SIDES.min(axis=2), _SIDES.max(axis=2)])]
     + [_CUBE.max(axis=axis).reshape(256, 1, 4) for axis in (1, 2, 3)],
     axis=1,
     dtype=f32,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +20,9 @@ def encode(cloud: PointCloud, quality: int, weights: Path | None) -> tuple[Heade
     """Encode a cloud of finite points. Return the header, the body, what it decodes to, and the D1 error."""
     if not len(cloud):
         raise PcctoolError("no point has finite coordinates, so there is no shape to code; leave out --quality")
-    geometry = dpcc.encode_geometry(cloud.xyz, quality, weights)
-    xyz = _stored(geometry.xyz, [cloud.fields[axis].dtype for axis in AXES], cloud.meta)
+    stored = partial(_stored, dtypes=[cloud.fields[axis].dtype for axis in AXES], meta=cloud.meta)
+    geometry = dpcc.encode_geometry(cloud.xyz, quality, weights, lambda xyz: np.stack(stored(xyz), 1, dtype=np.float64))
+    xyz = stored(geometry.xyz)
     result = dpcc.transfer_fields(cloud, geometry.xyz) if len(cloud.fields) > 3 or cloud.lists else cloud
     result = replace(result, fields=result.fields | dict(zip(AXES, xyz, strict=True)), meta=cloud.meta)
     writer = Writer().blob(geometry.payload)

@@ -9,7 +9,8 @@ from pcctool.compression.lanes import kernel, leading_zeros
 from pcctool.compression.predictor import NEIGHBOURS, Neighbours
 
 _MAX_STRIDE, _PROBES = 4200, 48
-# One predictor a row. Along a scan the neighbours are: before, above, twice before, above next, above before, twice above.
+# One predictor a row. Along a scan, the neighbours are the row before, the one above, the second before, the one after
+# the one above, the one above the one before, and the second above.
 _ALONG_SCAN = np.array(
     [
         [1, 0, 0, 0, 0, 0],

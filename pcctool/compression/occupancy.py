@@ -13,7 +13,7 @@ from pcctool.compression.tree import Level
 CUBIC, BODY_CENTRED = 0, 4  # at height 0 of a body-centred lattice, only children 0 and 7 exist
 # Outputs 1 to 255 decide a bit of a byte, given a leading 1 and the bits before it.
 _SINGLE, _ONLY_CHILD, _SINGLE_OF_PAIR, _WHICH_OF_PAIR = 0, 256, 264, 265
-_RATES = np.array([0.002, 0.001, 0.0007, 3.0, 3000], np.float32)
+_FIRST_RATE, _SECOND_RATE, _OUTPUT_RATE = np.float32([0.003, 0.0004, 0.0004])  # how fast each layer learns
 
 
 @inlined
@@ -59,7 +59,7 @@ def code_level(
     inputs = np.zeros(context.MAX_INPUTS, np.int32), np.zeros(context.MAX_INPUTS, np.float32)
     work = network.aligned(np.zeros(network.WORK))
     memory = context.new_memory()
-    _code_level(coder.state, coder.words, weights, _RATES, *level, occupancy, stage, sensor, memory, *inputs, work)
+    _code_level(coder.state, coder.words, weights, *level, occupancy, stage, sensor, memory, *inputs, work)
 
 
 @kernel
@@ -67,7 +67,6 @@ def _code_level(
     state: np.ndarray,
     words: np.ndarray,
     weights: np.ndarray,
-    rates: np.ndarray,
     cells: np.ndarray,
     near: np.ndarray,
     parent_bytes: np.ndarray,
@@ -85,10 +84,10 @@ def _code_level(
         count = context.gather(cells, near, parent_bytes[node], occupancy, node, stage, sensor, memory, rows, values)
         if count:
             network.forward(weights, rows, values, count, work)
-            byte = decide(weights, weights, work, rates[2], state, words, stage, byte)
+            byte = decide(weights, weights, work, _OUTPUT_RATE, state, words, stage, byte)
             context.remember(byte, sensor, memory)
-            haste = np.float32(1) + rates[3] * rates[4] / (np.float32(node) + rates[4])  # each level is new ground
-            network.learn_hidden(weights, weights, rows, values, count, work, rates[0] * haste, rates[1] * haste)
+            haste = np.float32(1) + np.float32(4500) / np.float32(node + 3000)  # each level is new ground
+            network.learn_hidden(weights, weights, rows, values, count, work, _FIRST_RATE * haste, _SECOND_RATE * haste)
         else:
             single = code_bit(state, words, alone, np.int64(set_bits(byte) == 1))
             alone += (ONE - 32 if single else 32) - alone >> 4

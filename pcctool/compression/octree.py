@@ -18,7 +18,7 @@ from pcctool.errors import PcctoolError
 
 MODEL = 1  # names the contexts, the network and its weights, none of which may ever change
 WEIGHTS_FILE = "octree-1.safetensors"
-_WEIGHTS_SHA256 = ""
+_WEIGHTS_SHA256 = "2e7d540030b9f7e22efa21725a4d413fd91205c9df09938b4d67d059d7609379"
 MAX_DEPTH = 61
 MAX_TILE = 1 << 19
 
@@ -98,7 +98,7 @@ def levels(
 def _weights() -> np.ndarray:
     path = bundled_weights(WEIGHTS_FILE)
     data = path.read_bytes() if path.is_file() else b""
-    if not hashlib.sha256(data).hexdigest().startswith(_WEIGHTS_SHA256):
+    if hashlib.sha256(data).hexdigest() != _WEIGHTS_SHA256:
         raise PcctoolError(f"the octree coder's weights, {path}, are missing or changed; reinstall pcctool")
     return load(data)["weights"]
 

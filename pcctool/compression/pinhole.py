@@ -1,4 +1,4 @@
-"""Finding the pixel grid behind a range image, whose x and y are whole pixels times depth, or whole pixels alone."""
+"""Finding the pixel grid behind a range image, whose x and y are whole pixels times depth, or a sweep's lasers."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ FLAT = 3  # in place of a depth axis: the rays are parallel
 class Pixels(NamedTuple):
     """Coordinate `axis` is close to (pixels * step + offset) times coordinate `depth`."""
 
-    axis: int
+    axis: int  # -1 if the pixels serve only to find the row above
     depth: int
     step: float
     offset: float
@@ -43,9 +43,34 @@ def find(xyz: list[np.ndarray]) -> list[Pixels]:
     return []
 
 
+def find_lasers(xyz: list[np.ndarray]) -> np.ndarray | None:
+    """Return each row's laser as int64, if the scan is a LiDAR sweep whose rows take turns among fixed elevations."""
+
+    def elevations(rows: slice) -> np.ndarray:
+        x, y, z = (column[rows].astype(np.float64) for column in xyz)
+        return np.nan_to_num(z / np.sqrt(x * x + y * y + z * z) * 2000 + 2000).clip(0, 4000).astype(np.int64)
+
+    sample = elevations(slice(len(xyz[0]) // 2, len(xyz[0]) // 2 + 3000))
+    if len(np.unique(sample)) > 300 or np.mean(np.abs(np.diff(sample)) > 2) < 0.4:
+        return None
+    bins = elevations(slice(None))
+    used = np.bincount(bins) > 0
+    lasers = (np.cumsum(used & ~np.append(False, used[:-1])) - 1)[bins]
+    count = int(lasers.max()) + 1
+    if not 4 <= count <= 300:
+        return None
+    # Number them in firing order, so that most rows have the number after the one before.
+    follows = np.bincount(lasers[:-1] * count + lasers[1:], minlength=count * count).reshape(count, count)
+    numbers, laser = np.zeros(count, np.int64), lasers[0]
+    for number in range(count):
+        numbers[laser], follows[:, laser] = number, -1
+        laser = follows[laser].argmax()
+    return numbers[lasers]
+
+
 def _is_regular(ratios: np.ndarray) -> bool:
     steps = np.sort(np.abs(np.diff(ratios)))
-    return len(steps) > 64 and steps[96 % len(steps)] - steps[32] < 2e-3 * steps[64] > 2e-8 * abs(ratios[0])
+    return len(steps) > 64 and steps[96 % len(steps)] - steps[32] < 0.03 * steps[64] > 3e-7 * abs(ratios[0])
 
 
 def _fit(xyz: list[np.ndarray], axis: int, depth: int) -> Pixels | None:
@@ -60,7 +85,7 @@ def _fit(xyz: list[np.ndarray], axis: int, depth: int) -> Pixels | None:
     step = gaps[gaps < 1.3 * np.sort(gaps)[len(gaps) // 4]].mean()
     numbers = np.rint((levels - levels[0]) / step)
     step, offset = np.polyfit(numbers, levels, 1)
-    if not np.abs(numbers * step + offset - levels).mean() < 2e-3 * step:
+    if not np.abs(numbers * step + offset - levels).mean() < 0.02 * step:
         return None
     pixels = np.rint((ratios - offset) / step).clip(-(2**20), 2**20).astype(np.int64)
     if len(pixels) < len(valid):  # a missing point takes the pixel before it

@@ -56,7 +56,7 @@ def code(
 ) -> Trace:
     """Encode the given rows of (N,) int64 `indices`, or decode into them. Holes get the index before them."""
     count = len(indices)
-    coder.reserve(25 * len(rows))
+    coder.reserve(9 * len(rows))
     trace = Trace(np.empty((count, 8), f32), np.zeros(count, np.uint8), indices)
     history = np.empty(count), np.empty((count, 8), f32), np.empty((count, 2), f32)
     for array in history:

@@ -28,12 +28,12 @@ class Coder:
             self.words = np.frombuffer(data + bytes(6 + len(data) % 2), ">u2").astype(np.uint16)
             self.state[[LOW, POSITION]] = int.from_bytes(data[:6].ljust(6, b"\0"), "big"), 3
 
-    def reserve(self, symbols: int) -> None:
-        """Call before a kernel codes up to so many symbols: makes room or, when decoding, checks that data is left."""
+    def reserve(self, words: int) -> None:
+        """Call before a kernel writes up to so many words: makes room or, when decoding, checks that data is left."""
         if self.decoding:
             self.check()
-        elif (needed := self.state[POSITION] + symbols + 1) > len(self.words):
-            written, self.words = self.words[: self.state[POSITION]], np.zeros(2 * needed, np.uint16)
+        elif (needed := self.state[POSITION] + words + 2) > len(self.words):
+            written, self.words = self.words[: self.state[POSITION]], np.empty(2 * needed, np.uint16)
             self.words[: len(written)] = written
 
     def check(self) -> None:

@@ -1,6 +1,6 @@
 """The lattice behind a column of numbers: a formula that gives each value from an integer index.
 
-Surveys store multiples of a step, text files a few decimals or digits, and only what is left needs every bit of a float.
+Surveys store multiples of a step, text files a few decimals or digits, and only the rest needs every bit of a float.
 Formulas use single IEEE operations, so they give the same bits everywhere. They need not be right: whoever stores
 indices also stores how far each value is from its formula.
 """
@@ -118,7 +118,7 @@ class Scale(NamedTuple):
         return (steps * self.step + self.offset).astype(dtype)
 
     def ladder(self, dtype: np.dtype) -> np.ndarray:
-        """Return (S, 3) rungs, each the least size of a stretch of evenly spaced values, their spacing and its index."""
+        """Return (S, 3) rungs, each the start of a stretch of evenly spaced values, their spacing and its index."""
         if self.kind == DIGITS:
             least = 10 ** max(self.digits - 1, 0)
             sizes = _DECADES[:26]

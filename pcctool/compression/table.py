@@ -85,7 +85,12 @@ def _find_lines(xyz: list[np.ndarray], stride: int) -> tuple[list[pinhole.Pixels
 
     with np.errstate(all="ignore"):
         grids = pinhole.find(xyz)
-    return grids, stride or (0 if grids else find_stride(xyz))
+        if grids or stride:
+            return grids, stride
+        stride, lasers = find_stride(xyz), pinhole.find_lasers(xyz)
+    if lasers is None or np.mean(lasers[stride:] == lasers[:-stride]) > 0.98 - 2 * np.mean(xyz[0] == 0):
+        return [], stride
+    return [pinhole.Pixels(-1, pinhole.FLAT, 0, 0, lasers)], 0  # missed returns were left out, so no stride fits
 
 
 def _block(count: int, stride: int, grids: list[pinhole.Pixels]) -> Block:

@@ -1,0 +1,164 @@
+"""--max-error is a promise. The checks here use nothing of the encoder's own bookkeeping."""
+
+from dataclasses import replace
+from fractions import Fraction
+
+import coded_clouds as clouds
+import numpy as np
+import pytest
+from coded_clouds import fingerprint
+from scipy.spatial import cKDTree
+
+from pcctool.cloud import AXES, Metadata, PointCloud
+from pcctool.compression import bounded, decode, encode, grid, octree, pipeline, tiles
+from pcctool.errors import PcctoolError, UsageError
+
+
+def numbered(cloud):
+    return replace(cloud, fields=cloud.fields | {"row": np.arange(len(cloud), dtype="u4")})
+
+
+def assert_promise(cloud, bound):
+    """Match points by their row number, and measure the worst ones in exact arithmetic."""
+    cloud = numbered(cloud)
+    decoded = decode(encode(cloud, max_error=bound, verify=True))
+    decoded = decoded.take(np.argsort(decoded.fields["row"]))
+    finite = cloud.finite
+    assert decoded.xyz[~finite].tobytes() == cloud.xyz[~finite].tobytes()
+    with np.errstate(over="ignore"):
+        errors = np.linalg.norm((decoded.xyz[finite] - cloud.xyz[finite]) / bound, axis=1)
+    for row in np.flatnonzero(finite)[np.argsort(errors)[-20:]]:
+        offsets = [Fraction(cloud.fields[a][row].item()) - Fraction(decoded.fields[a][row].item()) for a in AXES]
+        assert sum(offset**2 for offset in offsets) <= Fraction(bound) ** 2
+    assert [decoded.fields[axis].dtype for axis in AXES] == [cloud.fields[axis].dtype for axis in AXES]
+    unmoved = replace(decoded, fields=decoded.fields | {axis: cloud.fields[axis] for axis in AXES})
+    assert fingerprint(unmoved) == fingerprint(cloud.take(np.arange(len(cloud))))
+
+
+def awkward_points(random):
+    count, size = random.choice([1, 2, 40, 700]), 10.0 ** random.integers(-6, 5)
+    xyz = random.normal(size=(count, 3)) * size * random.choice([0, 1, 1, 1], 3)
+    if random.random() < 0.3:
+        xyz = np.round(xyz / size, 1) * size
+    xyz += random.choice([0, 0, 4.5e6, -1e11]) * random.random(3)
+    xyz = xyz[random.integers(count, size=count)] if random.random() < 0.3 else xyz
+    dtype = random.choice(["f4", "f4", "f8", "f8", "f8", "f2", "i4", "u1", "i8"])
+    if dtype[0] == "f" and random.random() < 0.5:
+        xyz[random.integers(count), random.integers(3)] = random.choice([1e9, -1e30, 1e300, np.nan, np.inf])
+    with np.errstate(all="ignore"):
+        return xyz.astype(dtype), float(size * 10 ** random.choice([-20, -7, -3, -1, -0.5, 0, 2, 30]))
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_every_point_is_within_the_bound(seed):
+    xyz, bound = awkward_points(np.random.default_rng(seed))
+    assert_promise(PointCloud.from_xyz(xyz), bound)
+
+
+@pytest.mark.parametrize("seed", range(200, 300))
+def test_merged_points_cover_the_scan_and_nothing_else(seed):
+    xyz, bound = awkward_points(np.random.default_rng(seed))
+    decoded = decode(encode(PointCloud.from_xyz(xyz, extra=np.ones(len(xyz))), max_error=bound, geometry_only=True))
+    assert list(decoded.fields) == list(AXES)
+    assert len(np.unique(decoded.xyz, axis=0)) == len(decoded)
+    source = xyz[np.isfinite(xyz).all(axis=1)].astype(float)
+    with np.errstate(over="ignore"):
+        near = np.linalg.norm((source[:, None] - decoded.xyz) / bound, axis=2) <= 1
+    assert near.any(axis=0).all() and near.any(axis=1).all()
+
+
+@pytest.mark.parametrize("bound", [5e-324, 1e-300, 1e300, 1.7e308])
+def test_absurd_bounds_hold(bound):
+    assert_promise(clouds.surface(300, dtype="f8"), bound)
+
+
+def test_integers_beyond_float64_hold():
+    assert_promise(PointCloud.from_xyz(2**62 + np.arange(300).reshape(100, 3) ** 2), 10.0)
+
+
+@pytest.mark.parametrize("cloud", [clouds.surface(), clouds.depth_image(), clouds.sweep(), clouds.survey()])
+@pytest.mark.parametrize("bound", [0.002, 0.1])
+def test_scans_keep_the_promise(cloud, bound):
+    assert_promise(cloud, bound)
+
+
+def test_lists_follow_their_points_and_empty_clouds_work():
+    assert_promise(replace(clouds.mesh(20), meta=Metadata()).take(np.random.default_rng(0).permutation(400)), 0.05)
+    assert_promise(clouds.surface(0), 0.1)
+
+
+def test_faces_keep_their_vertices():
+    cloud = clouds.mesh()
+    decoded = decode(encode(cloud, max_error=0.01))
+    assert 0.005 < np.linalg.norm(decoded.xyz - cloud.xyz, axis=1).max() <= 0.01
+    assert fingerprint(replace(decoded, fields=cloud.fields)) == fingerprint(cloud)
+
+
+def test_a_lattice_that_satisfies_the_bound_is_used():
+    cloud = clouds.voxels()
+    decoded = decode(encode(cloud, max_error=3**0.5 / 2, geometry_only=True))
+    assert np.array_equal(np.unique(decoded.xyz, axis=0), cloud.xyz)
+
+
+@pytest.mark.parametrize("bound", [0.004, 0.03, 0.5])
+def test_las_points_stay_on_the_scale_of_their_file(bound):
+    cloud = clouds.survey()
+    decoded = decode(encode(cloud, max_error=bound, geometry_only=True))
+    assert np.array_equal(cloud.meta.las.snap(decoded.xyz), decoded.xyz)
+    assert cKDTree(decoded.xyz).query(cloud.xyz)[0].max() <= bound
+
+
+def test_a_far_outlier_costs_only_its_own_bytes():
+    xyz = clouds.surface().xyz.astype("f4")
+    plain = len(encode(xyz, max_error=0.01))
+    assert plain < len(xyz)
+    for far in (1e6, 1e30):
+        assert len(encode(np.vstack([xyz, np.float32([[far, 0, -far]])]), max_error=0.01)) < 1.1 * plain + 60
+
+
+def test_the_body_centred_grid_covers_space_and_wastes_nothing():
+    positions = np.random.default_rng(0).uniform(-9, 9, (200_000, 3))
+    cells = grid.nearest(positions, body_centred=True)
+    assert (np.ptp(cells % 2, axis=1) == 0).all()
+    assert 0.98 < np.linalg.norm(cells - positions, axis=1).max() / (5**0.5 / 2) <= 1
+
+
+@pytest.mark.parametrize(("count", "bits"), [(0, 3), (1, 0), (1, 61), (500, 3), (3000, 7), (300, 61)])
+def test_the_octree_returns_its_cells_in_the_order_that_it_says(count, bits, monkeypatch):
+    monkeypatch.setattr(octree, "MAX_TILE", 1000)
+    drawn = np.random.default_rng(bits).integers(2**bits, size=(count, 3))
+    cells, inverse = tiles.group_cells(drawn)
+    assert np.array_equal(cells[inverse], drawn) and np.array_equal(cells, np.unique(drawn, axis=0))
+    data, order = octree.encode_cells(cells[::-1], sensor=np.array([3.0, -2, 40]))
+    assert np.array_equal(octree.decode_cells(data), cells[::-1][order])
+    assert sorted(order) == list(range(len(cells)))
+
+
+@pytest.mark.parametrize("fault", ["moved", "changed", "lost"])
+def test_verify_catches_a_faulty_decoder(fault, monkeypatch):
+    def faulty(*arguments):
+        cloud = sound(*arguments)
+        if fault == "lost":
+            return cloud.take(np.arange(len(cloud) - 1))
+        cloud.fields["x" if fault == "moved" else "red"][7] += 1
+        return cloud
+
+    sound = bounded.decode
+    monkeypatch.setattr(bounded, "decode", faulty)
+    with pytest.raises(PcctoolError, match="verification failed"):
+        encode(clouds.surface(200), max_error=0.01, verify=True)
+
+
+def test_verify_catches_a_changed_bit_in_exact_mode(monkeypatch):
+    monkeypatch.setattr(pipeline, "decode", lambda *_, **__: PointCloud.from_xyz(-np.zeros((5, 3))))
+    with pytest.raises(PcctoolError, match="values of 'x' differ"):
+        encode(np.zeros((5, 3)), verify=True)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"max_error": 0}, {"max_error": np.nan}, {"max_error": 1, "quality": 1}, {"quality": 6}, {"weights": "w"}],
+)
+def test_wrong_options_are_refused(options):
+    with pytest.raises(UsageError):
+        encode(np.zeros((5, 3)), **options)
