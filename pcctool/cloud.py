@@ -92,7 +92,7 @@ class PointCloud:
         if array.dtype.names:
             grid = array.shape
             columns = {name: array.reshape(-1)[name] for name in array.dtype.names}
-        elif array.ndim in (2, 3) and 3 <= array.shape[-1] <= (16 if array.shape[-2] == 3 else MAX_COLUMNS):
+        elif array.ndim in (2, 3) and 3 <= array.shape[-1] <= (16 if array.shape[:-1] == (3,) else MAX_COLUMNS):
             grid = array.shape[:-1]
             columns = dict(zip(default_names(array.shape[-1]), array.reshape(-1, array.shape[-1]).T, strict=True))
         else:

@@ -217,7 +217,7 @@ def _note_coordinates(
     if options.las_scale is not None:
         return [f"--las-scale moved points by up to {error:.3g}"] if error else []
     noted["exact"] = {axis: f"{axis}_exact" for axis in AXES}
-    while rest.keys() & set(noted["exact"].values()):
+    while cloud.fields.keys() & set(noted["exact"].values()):
         noted["exact"] = {axis: f"{name}_" for axis, name in noted["exact"].items()}
     rest |= {name: cloud.fields[axis] for axis, name in noted["exact"].items()}
     return [

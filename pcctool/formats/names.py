@@ -59,9 +59,8 @@ def has_colour(fields: Columns) -> bool:
 
 def rescale(channels: Sequence[np.ndarray], dtype: type[np.uint8] | type[np.uint16]) -> list[np.ndarray]:
     """Return channels for display at the full range of `dtype`. Their own range is 1, 255 or 65535, by their values."""
-    channels = [
-        np.nan_to_num(channel.astype(np.float32)) if channel.dtype.kind == "f" else channel for channel in channels
-    ]
+    with np.errstate(over="ignore"):
+        channels = [np.nan_to_num(c.astype(np.float32)) if c.dtype.kind == "f" else c for c in channels]
     top = max(float(channel.max(initial=0)) for channel in channels)
     full = 1 if top <= 1 and channels[0].dtype.kind == "f" else 255 if top <= 255 else 65535
     factor = np.float32(np.iinfo(dtype).max / full)

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pcctool.cloud import PointCloud, default_names
+from pcctool.cloud import MAX_COLUMNS, PointCloud, default_names
 from pcctool.errors import PcctoolError
 from pcctool.formats.catalogue import WriteOptions
 from pcctool.formats.columns import pack, remaining, truncated
@@ -39,7 +39,12 @@ def write(cloud: PointCloud, stream: BinaryIO, format: str, options: WriteOption
     """Write (N, C) or (N,) records; an organised cloud has (H, W) in place of N."""
     fields = cloud.fields
     alike = len({(column.dtype, column.ndim) for column in fields.values()}) == 1
-    plain = alike and list(fields) == default_names(len(fields)) and not (len(cloud) == 3 and len(fields) > 3)
+    plain = (
+        alike
+        and len(fields) <= MAX_COLUMNS
+        and list(fields) == default_names(len(fields))
+        and not (len(cloud) == 3 and len(fields) > 3)
+    )
     array = np.stack(list(fields.values()), axis=1) if plain else pack(fields)
     np.save(_Sink(stream), array.reshape(*cloud.meta.organised or [-1], *array.shape[1:]))
     return []
