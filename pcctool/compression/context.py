@@ -13,7 +13,9 @@ import numpy as np
 from pcctool.compression.lanes import (
     Vector,
     exceeds,
+    f32,
     fill,
+    i64,
     inlined,
     least,
     load,
@@ -27,8 +29,6 @@ from pcctool.compression.lanes import (
     vsqrt,
 )
 from pcctool.compression.tree import NEAR
-
-f32 = np.float32
 
 # Rows of the first layer that take a measured value, in groups of 8.
 _TIGHT_FIT, _BROAD_FIT, _FROM_CODED, _FROM_UNCODED, _REPEAT, _MEAN_BYTE, _IN_LINE, _SCALARS = range(0, 64, 8)
@@ -177,7 +177,7 @@ def _recall_beams(x: float, y: float, z: float, sensor: int, memory: Memory) -> 
     store(memory.measured, row, (first + 2) * scale)
     store(memory.measured, row + 8, (second + (5 if sensor == SPINNING and x < 0 else 2)) * scale)
     for k in range(16):
-        place = (k >> 3) << _BEAM_BITS | np.int64(memory.measured[row + k]) + shell * 25033 & (1 << _BEAM_BITS) - 1
+        place = (k >> 3) << _BEAM_BITS | i64(memory.measured[row + k]) + shell * 25033 & (1 << _BEAM_BITS) - 1
         memory.places[8 + k] = place
         memory.measured[row + k] = memory.beams[place]
     for half in (row, row + 8):
@@ -206,7 +206,7 @@ def gather(
     x, y, z = cells[node, 0], cells[node, 1], cells[node, 2]
     store(around, 0, fill(REACH, 48))
     store(around, 3 * NEAR, fill(0, 32))
-    count = coded = 0
+    count = coded = i64(0)  # a bare 0 would have Numba compile `_spacing` for that constant too
     mean_byte, in_line, weights, children = fill(0, 8), fill(0, 8), f32(1e-4), f32(0)
     for k in range(NEAR):
         other = near[node, k]
@@ -214,7 +214,7 @@ def gather(
         apart = max(abs(dx), abs(dy), abs(dz))
         if other < 0 or apart > REACH:
             break
-        byte = np.int64(occupancy[other]) if other < node else 0
+        byte = i64(occupancy[other]) if other < node else 0
         px, py, pz = f32(dx) + _CENTROID[byte, 0], f32(dy) + _CENTROID[byte, 1], f32(dz) + _CENTROID[byte, 2]
         around[0, k], around[1, k], around[2, k], around[3, k], around[4, k] = px, py, pz, byte > 0, 1
         rows[count] = _PRESENT + 25 * dx + 5 * dy + dz + 62 if apart <= 2 else 0
@@ -263,7 +263,7 @@ def gather(
     _spacing(around, coded, measured)
     _recall_lines(x, y, z, memory)
     if sensor[3] != NO_SENSOR:
-        _recall_beams(x - sensor[0], y - sensor[1], z - sensor[2], np.int64(sensor[3]), memory)
+        _recall_beams(x - sensor[0], y - sensor[1], z - sensor[2], i64(sensor[3]), memory)
     for base in range(0, MEASURED, 64):
         present = positive_lanes(vabs(load(measured, base, 64)) - 0.03)
         while present:

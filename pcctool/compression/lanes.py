@@ -12,14 +12,19 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from pcctool.jit import jit
 
 Vector = Any  # what annotations call a vector, which Python itself never sees
+# Untyped on purpose: in compiled code these casts give plain numbers, and an intrinsic's first parameter is not passed.
+f32: Any = np.float32
+i64: Any = np.int64
+intrinsic: Any = extending.intrinsic
 
 
 def kernel(function: Callable[..., Any]) -> Any:

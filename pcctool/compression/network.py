@@ -11,7 +11,9 @@ import numpy as np
 from pcctool.compression.lanes import (
     Vector,
     exceeds,
+    f32,
     fill,
+    i64,
     inlined,
     load,
     positive_lanes,
@@ -67,8 +69,8 @@ def forward(weights: np.ndarray, rows: np.ndarray, values: np.ndarray, count: in
 def predict(weights: np.ndarray, work: np.ndarray, output: int) -> int:
     """Return the chance, out of 65536, that the decision of this output is 1."""
     logit = total(load(weights, OUTPUT + output * NARROW, NARROW) * load(work, _SECOND_UNITS, NARROW))
-    place = (logit + weights[OUTPUT_BIAS + output]) * np.float32(_STEPS) + np.float32(_REACH * _STEPS + 0.5)
-    return CHANCES[np.int64(min(place, len(CHANCES) - 1)) if place > 0 else 0]
+    place = (logit + weights[OUTPUT_BIAS + output]) * f32(_STEPS) + f32(_REACH * _STEPS + 0.5)
+    return CHANCES[i64(min(place, len(CHANCES) - 1)) if place > 0 else 0]
 
 
 @inlined

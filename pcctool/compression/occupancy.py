@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pcctool.compression import context, network
-from pcctool.compression.lanes import inlined, kernel, set_bits, trailing_zeros
+from pcctool.compression.lanes import f32, i64, inlined, kernel, set_bits, trailing_zeros
 from pcctool.compression.rangecoder import ONE, Coder, code_bit, code_bits
 from pcctool.compression.tree import Level
 
@@ -13,7 +13,7 @@ from pcctool.compression.tree import Level
 CUBIC, BODY_CENTRED = 0, 4  # at height 0 of a body-centred lattice, only children 0 and 7 exist
 # Outputs 1 to 255 decide a bit of a byte, given a leading 1 and the bits before it.
 _SINGLE, _ONLY_CHILD, _SINGLE_OF_PAIR, _WHICH_OF_PAIR = 0, 256, 264, 265
-_FIRST_RATE, _SECOND_RATE, _OUTPUT_RATE = np.float32([0.003, 0.0004, 0.0004])  # how fast each layer learns
+_FIRST_RATE, _SECOND_RATE, _OUTPUT_RATE = f32(0.003), f32(0.0004), f32(0.0004)  # how fast each layer learns
 
 
 @inlined
@@ -29,12 +29,12 @@ def decide(
 ) -> int:
     """Code a byte after `network.forward`, teach the output layer, and return the byte."""
     paired = stage == BODY_CENTRED
-    output, bit = _SINGLE_OF_PAIR if paired else _SINGLE, np.int64(set_bits(byte) == 1)
+    output, bit = _SINGLE_OF_PAIR if paired else _SINGLE, i64(set_bits(byte) == 1)
     single, prefix, left, answer = 0, 0, 0, 0
     while True:
         chance = network.predict(weights, work, output)
         bit = code_bit(state, words, chance, bit)
-        error = np.float32(bit * ONE - chance) * np.float32(1 / ONE)
+        error = f32(bit * ONE - chance) * f32(1 / ONE)
         network.learn_output(weights, learned, work, output, error, rate)
         if prefix:
             prefix, left = 2 * prefix + bit, left - 1
@@ -78,18 +78,18 @@ def _code_level(
     values: np.ndarray,
     work: np.ndarray,
 ) -> None:
-    alone = ONE // 2  # the chance that an isolated node has one child
+    alone = i64(ONE // 2)  # the chance that an isolated node has one child
     for node in range(len(cells)):
-        byte = np.int64(occupancy[node])
+        byte = i64(occupancy[node])
         count = context.gather(cells, near, parent_bytes[node], occupancy, node, stage, sensor, memory, rows, values)
         if count:
             network.forward(weights, rows, values, count, work)
             byte = decide(weights, weights, work, _OUTPUT_RATE, state, words, stage, byte)
             context.remember(byte, sensor, memory)
-            haste = np.float32(1) + np.float32(4500) / np.float32(node + 3000)  # each level is new ground
+            haste = f32(1) + f32(4500) / f32(node + 3000)  # each level is new ground
             network.learn_hidden(weights, weights, rows, values, count, work, _FIRST_RATE * haste, _SECOND_RATE * haste)
         else:
-            single = code_bit(state, words, alone, np.int64(set_bits(byte) == 1))
+            single = code_bit(state, words, alone, i64(set_bits(byte) == 1))
             alone += (ONE - 32 if single else 32) - alone >> 4
             paired = stage == BODY_CENTRED
             size = single if paired else 3 if single else 8

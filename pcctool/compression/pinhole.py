@@ -34,7 +34,7 @@ def find(xyz: list[np.ndarray]) -> list[Pixels]:
     middle = middle[len(middle) // 2 :][:256]
     for depth in (2, 0, 1, FLAT):
         axes = [axis for axis in range(3) if axis != depth]
-        sample = [column[middle].astype(np.float64) for column in xyz] + [1.0]
+        sample = [column[middle].astype(np.float64) for column in xyz] + [np.ones(1)]
         along = next((axis for axis in axes if _is_regular(sample[axis] / sample[depth])), None)
         if along is not None:
             axes = [along] if depth == FLAT else sorted(axes, key=lambda axis: axis != along)

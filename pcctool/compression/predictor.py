@@ -12,12 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pcctool.compression import residuals
-from pcctool.compression.lanes import fill, inlined, kernel, least, load, pack, store, total, vabs, vmax, vmin
+from pcctool.compression.lanes import f32, fill, i64, inlined, kernel, least, load, pack, store, total, vabs, vmax, vmin
 from pcctool.compression.network import aligned
 from pcctool.compression.rangecoder import Coder
 from pcctool.compression.residuals import ESCAPE, FIRST_MATCH, SECOND_MATCH, code_distance, code_token, token_of
 
-f32 = np.float32
 NEIGHBOURS, CLASSES = 6, 64
 
 
@@ -71,7 +70,7 @@ def code(
 @inlined
 def _log2(value: float) -> float:
     """Return the logarithm of a positive number to within 0.09."""
-    return f32(f32(value).view(np.int32)) * f32(2.0**-23) - f32(127)  # type: ignore[return-value]
+    return f32(f32(value).view(np.int32)) * f32(2.0**-23) - f32(127)
 
 
 @inlined
@@ -83,7 +82,7 @@ def _value_of(index: int, ladder: np.ndarray, rung: int) -> float:
         rung -= 1
     while rung + 1 < len(ladder) and size >= ladder[rung + 1, 2]:
         rung += 1
-    value = ladder[rung, 0] + np.float64(abs(index) - np.int64(ladder[rung, 2])) * ladder[rung, 1]
+    value = ladder[rung, 0] + np.float64(abs(index) - i64(ladder[rung, 2])) * ladder[rung, 1]
     return -value if index < 0 else value
 
 
@@ -92,15 +91,15 @@ def _index_of(value: float, ladder: np.ndarray, rung: int) -> tuple[int, int, in
     """Return the index nearest to a value, which quarter of that index's interval it is in, and its rung."""
     size = abs(value) if abs(value) < 1e18 else 0.0
     if len(ladder) == 1:
-        quarters = np.int64(np.floor(value * 4 + 2)) if size else 2
+        quarters = i64(np.floor(value * 4 + 2)) if size else 2
         return quarters >> 2, quarters & 3, 0
     while rung > 0 and size < ladder[rung, 0]:
         rung -= 1
     while rung + 1 < len(ladder) and size >= ladder[rung + 1, 0]:
         rung += 1
-    quarters = np.int64(min(max((size - ladder[rung, 0]) / ladder[rung, 1], 0.0), 1e18) * 4 + 2)
-    index = np.int64(ladder[rung, 2]) + (quarters >> 2)
-    return (-index, ~quarters & 3, rung) if value < 0 else (index, quarters & 3, rung)  # type: ignore[return-value]
+    quarters = i64(min(max((size - ladder[rung, 0]) / ladder[rung, 1], 0.0), 1e18) * 4 + 2)
+    index = i64(ladder[rung, 2]) + (quarters >> 2)
+    return (-index, ~quarters & 3, rung) if value < 0 else (index, quarters & 3, rung)
 
 
 @kernel
@@ -122,7 +121,7 @@ def _code(
     work: np.ndarray,
 ) -> None:
     indices, ladder, tokens = trace.indices, column.ladder, trace.tokens
-    lately, usual_size, unit, rung = fill(0, 8), f32(0), f32(1), 0
+    lately, usual_size, unit, rung = fill(0, 8), f32(0), f32(1), i64(0)
     for row in range(start, stop):
         i, low = np.uint32(row), np.uint32(start)  # unsigned, so that indexing needs no test for negative numbers
         a, b, c, d = (
@@ -184,15 +183,15 @@ def _code(
         if column.guides:
             size += f32(0.45) * _log2(abs(hint) + f32(0.7))
         size = min(max(size, f32(-2)), f32(50)) if size < 1e9 else f32(0)
-        shift = max(np.int64(size - f32(0.5)), 0)
-        band = np.int64((size - f32(shift) + f32(2)) * f32(4.5))
+        shift = max(i64(size - f32(0.5)), 0)
+        band = i64((size - f32(shift) + f32(2)) * f32(4.5))
         first, second = (indices[a], indices[c if indices[b] == indices[a] else b]) if i else (0, 0)
         coarse = (band >> 2) + 4 * (shift > 0)
         distance = indices[i] - expected
         token = token_of(distance, shift)
         if not residuals.is_exact(token, shift):
             token = FIRST_MATCH if indices[i] == first else SECOND_MATCH if indices[i] == second else token
-        same = np.int64(guide.indices[i] == guide.indices[a])
+        same = i64(guide.indices[i] == guide.indices[a])
         contexts = (
             min(shift, 3) * 128 + band * 8 + quarter * 2 + same,
             token_of(first - expected, shift) * 16 + coarse * 2 + same,

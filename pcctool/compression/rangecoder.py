@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pcctool.compression.lanes import inlined
+from pcctool.compression.lanes import i64, inlined
 from pcctool.compression.wire import damaged
 
 LOW, RANGE, POSITION, DECODING = range(4)  # when decoding, LOW holds the code's distance above the range's start
@@ -86,7 +86,7 @@ def narrow(state: np.ndarray, words: np.ndarray, start: int, size: int) -> None:
 def code_bit(state: np.ndarray, words: np.ndarray, chance: int, bit: int) -> int:
     """Code a bit that is 1 with `chance`, from 1 to 65535, out of 65536."""
     if state[DECODING]:
-        bit = np.int64(state[LOW] < (state[RANGE] >> 16) * chance)  # type: ignore[assignment]
+        bit = i64(state[LOW] < (state[RANGE] >> 16) * chance)
     narrow(state, words, 0 if bit else chance, chance if bit else ONE - chance)
     return bit
 

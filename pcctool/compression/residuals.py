@@ -12,6 +12,8 @@ import numpy as np
 
 from pcctool.compression.lanes import (
     Vector,
+    f32,
+    i64,
     inlined,
     leading_zeros,
     load,
@@ -52,7 +54,7 @@ def first_logits() -> np.ndarray:
 @inlined
 def token_of(distance: int, shift: int) -> int:
     """Return the token of a distance."""
-    return np.int64(_TOKEN_OF[min(max((distance >> shift) + (distance << 1 >> shift & 1), -128), 128) + 128])  # type: ignore[return-value]
+    return i64(_TOKEN_OF[min(max((distance >> shift) + (distance << 1 >> shift & 1), -128), 128) + 128])
 
 
 @inlined
@@ -75,13 +77,13 @@ def code_token(
     odds = vmin(vmax(summed * (1 / 32) + 1, 0.5), 1.5)
     for _ in range(5):  # (1 + x / 32)^32 stands in for exp(x)
         odds *= odds
-    chances = odds * (np.float32(1) / total(odds))
+    chances = odds * (f32(1) / total(odds))
     counts = (chances * 65480 + 8388609) - 8388608  # rounded to whole numbers, at least 1
     if state[DECODING]:
         token = min(TOKENS - set_bits(positive_lanes(_running_total(counts) - target(state))), TOKENS - 1)
     store(work, 0, counts)
     start = total(counts * load(_BELOW, TOKENS - token, TOKENS))
-    narrow(state, words, np.int64(start), np.int64(work[np.uint32(token)]))
+    narrow(state, words, i64(start), i64(work[np.uint32(token)]))
     step = (load(_ONLY, TOKENS - token, TOKENS) - chances) * rate
     for context in range(CONTEXTS):
         offset = (context * ROWS_EACH + rows[context]) * TOKENS

@@ -88,8 +88,8 @@ def _find_lines(xyz: list[np.ndarray], stride: int) -> tuple[list[pinhole.Pixels
         if grids or stride:
             return grids, stride
         stride, lasers = find_stride(xyz), pinhole.find_lasers(xyz)
-    if lasers is None or np.mean(lasers[stride:] == lasers[:-stride]) > 0.98 - 2 * np.mean(xyz[0] == 0):
-        return [], stride
+        if lasers is None or np.mean(lasers[stride:] == lasers[:-stride]) > 0.98 - 2 * np.mean(xyz[0] == 0):
+            return [], stride
     return [pinhole.Pixels(-1, pinhole.FLAT, 0, 0, lasers)], 0  # missed returns were left out, so no stride fits
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcctool.compression.lanes import fill, kernel, load, set_bits, shifted, store, trailing_zeros, vmax, vmin
+from pcctool.compression.lanes import fill, i64, kernel, load, set_bits, shifted, store, trailing_zeros, vmax, vmin
 
 NEAR = 16
 _SLOTS = 256  # a sort key is squared distance * _SLOTS + the candidate's number, which float32 holds exactly
@@ -101,7 +101,7 @@ def _place_children(
                     end += 1
                 for y in range(2):
                     for node in range(row, end):
-                        byte = np.int64(occupancy[node])
+                        byte = i64(occupancy[node])
                         pair = byte & 3 << 4 * x + 2 * y
                         while pair:
                             octant = trailing_zeros(pair)
@@ -159,4 +159,4 @@ def _find_near(
                 best = vmin(best, vmax(shifted(best, 1), work[4, slot]))  # an insertion that keeps `best` sorted
             store(work, 4 * _SLOTS, best)
             for k in range(NEAR):
-                near_below[candidates[own], k] = candidates[np.int64(work[4, k]) % _SLOTS] if k < count - 1 else -1
+                near_below[candidates[own], k] = candidates[i64(work[4, k]) % _SLOTS] if k < count - 1 else -1
