@@ -76,7 +76,12 @@ def complete(
 
     if calib and not boxes:
         raise UsageError("--calib belongs to KITTI labels; give them with --boxes")
-    options = {"weights": weights and weights.absolute(), "points": points, "seed": seed, "scene": scene}
+    options: dict[str, Any] = {
+        "weights": weights and weights.absolute(),
+        "points": points,
+        "seed": seed,
+        "scene": scene,
+    }
     options |= {"min_confidence": min_confidence, "pose": Pose(up, front, frame), "device": device.value}
     return Command(
         partial(_complete, boxes and boxes.absolute(), calib and calib.absolute(), options),

@@ -22,6 +22,7 @@ from pcctool.completion.layers import (
     cell_centroids,
     density,
     interpolate,
+    look_up,
     vertices,
     with_mirrors,
 )
@@ -148,7 +149,7 @@ class CompactGRNet(nn.Module):
         size, place = self.architecture.grid, volume.to_grid(points)
         signs = place.new_tensor(MIRRORS)
         images = place[:, :, None] * signs
-        moments = interpolate(images.flatten(1, 2), volume.centroids).unflatten(1, images.shape[1:3])
+        moments = look_up(images.flatten(1, 2), volume.centroids).unflatten(1, images.shape[1:3])
         mass = moments[..., 3:]
         pulls = (moments[..., :3] - mass * images) * signs * (size / 2) / (mass + 0.01)  # to each image, in cells
         features = [interpolate(place, features) for features in volume.maps]
@@ -165,5 +166,5 @@ def _value_and_slope(place: Tensor, grid: Tensor) -> Tensor:
     """Return a grid's value at each place and its central differences along the three axes: (B, N, 4)."""
     steps = torch.eye(3, device=place.device) * (2 / grid.shape[-1])
     around = place[:, :, None] + torch.cat([steps, -steps])
-    values = interpolate(around.flatten(1, 2), grid[:, None] + 8).unflatten(1, around.shape[1:3]).squeeze(-1)
+    values = look_up(around.flatten(1, 2), grid[:, None] + 8).unflatten(1, around.shape[1:3]).squeeze(-1)
     return torch.cat([values.mean(-1, keepdim=True) - 6, values[..., :3] - values[..., 3:]], -1) / 2

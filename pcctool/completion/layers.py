@@ -43,6 +43,11 @@ def interpolate(points: Tensor, features: Tensor) -> Tensor:
     return (weights[:, :, None].contiguous() @ ops.cubic_sampling(points, features)).squeeze(2)
 
 
+def look_up(points: Tensor, table: Tensor) -> Tensor:
+    """What `interpolate` gives, several times faster on a map of a few channels that needs no gradient."""
+    return functional.grid_sample(table, points.flip(-1)[:, None, None], align_corners=False).flatten(2).mT
+
+
 def cell_centroids(points: Tensor, mask: Tensor, size: int) -> Tensor:
     """Return a map that holds (x, y, z, 1) of the points' mean in each occupied cell, and zeros elsewhere."""
     cell = ((points + 1) * (size / 2)).floor().long()

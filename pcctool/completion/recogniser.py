@@ -57,7 +57,7 @@ def _fills_a_camera(points: np.ndarray) -> bool:
         return False
     # The flat front of an object can fill a view too, but at one depth.
     near, far = np.quantile(depth, [0.02, 0.98])
-    return bool(far > 1.5 * near and np.mean(np.histogram2d(*image.T, bins=16)[0] > 0) > 0.9)
+    return bool(far > 1.5 * near and np.mean(np.histogramdd(image, bins=16)[0] > 0) > 0.9)
 
 
 @functools.cache

@@ -41,7 +41,8 @@ def _orthogonalise(matrix: torch.Tensor) -> torch.Tensor:
 
 def optimisers(model: nn.Module, lr: float, weight_decay: float) -> list[torch.optim.Optimizer]:
     """Muon for the matrices, AdamW for the vectors and for output layers of a few rows."""
-    matrices, others = [], []
+    matrices: list[nn.Parameter] = []
+    others: list[nn.Parameter] = []
     for weight in model.parameters():
         (matrices if weight.ndim > 1 and min(weight.flatten(1).shape) >= 16 else others).append(weight)
     return [Muon(matrices, lr, weight_decay), torch.optim.AdamW(others, lr, betas=(0.9, 0.98), weight_decay=0)]
