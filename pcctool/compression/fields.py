@@ -10,8 +10,6 @@ from pcctool.compression import choices, neighbours, tiles
 from pcctool.compression.block import Block, read_columns
 from pcctool.compression.wire import Reader, Writer
 
-TILE_ROWS = 1 << 18
-
 
 def encode_fields(columns: Sequence[np.ndarray], anchors: np.ndarray) -> bytes:
     """Code (N,) columns. `anchors` are the rows' (N, 3) int64 positions, which the decoder must have to the bit."""
@@ -22,7 +20,7 @@ def encode_fields(columns: Sequence[np.ndarray], anchors: np.ndarray) -> bytes:
         return writer.getvalue()
 
     writer = Writer()
-    for data in tiles.in_parallel(encode, tiles.for_cores(anchors, TILE_ROWS) if columns else []):
+    for data in tiles.in_parallel(encode, _tiles(anchors) if columns else []):
         writer.blob(data)
     return writer.getvalue()
 
@@ -30,7 +28,7 @@ def encode_fields(columns: Sequence[np.ndarray], anchors: np.ndarray) -> bytes:
 def decode_fields(data: bytes, dtypes: Sequence[np.dtype], anchors: np.ndarray) -> list[np.ndarray]:
     """Return a column of each type."""
     reader = Reader(data)
-    parts = [(tile, Reader(reader.blob())) for tile in (tiles.for_cores(anchors, TILE_ROWS) if dtypes else [])]
+    parts = [(tile, Reader(reader.blob())) for tile in (_tiles(anchors) if dtypes else [])]
     reader.finish()
     columns = [np.empty(len(anchors), dtype) for dtype in dtypes]
 
@@ -42,6 +40,11 @@ def decode_fields(data: bytes, dtypes: Sequence[np.dtype], anchors: np.ndarray) 
 
     tiles.in_parallel(decode, parts)
     return columns
+
+
+def _tiles(anchors: np.ndarray) -> list[np.ndarray]:
+    """The decoder repeats this split, so its limits are part of the format."""
+    return tiles.for_cores(anchors, 1 << 18, halve_above=1 << 16)
 
 
 def _block(tile: np.ndarray, anchors: np.ndarray) -> tuple[Block, np.ndarray]:

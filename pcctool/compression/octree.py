@@ -46,7 +46,7 @@ def encode_cells(
     `body_centred` promises that each cell's three coordinates are all even or all odd.
     """
     layout = plan(cells, sensor, body_centred)
-    parts = tiles.for_cores(cells, MAX_TILE)
+    parts = tiles.for_cores(cells, MAX_TILE, halve_above=50_000)
     coded = tiles.in_parallel(lambda rows: _encode_tile(cells.take(rows, axis=0), layout), parts)
     writer = Writer().uint(MODEL).uint(layout.depth).uint(layout.lattice + layout.sensor_kind)
     for coordinate in layout.sensor if layout.sensor_kind else ():

@@ -37,9 +37,9 @@ def split(points: np.ndarray, limit: int) -> list[np.ndarray]:
     return tiles
 
 
-def for_cores(points: np.ndarray, limit: int) -> list[np.ndarray]:
-    """Split as `split` does, and also halve a cloud of more than 65,536 points, so that two cores have work."""
-    return split(points, min(limit, max(1 << 16, (len(points) + 1) // 2)))
+def for_cores(points: np.ndarray, limit: int, halve_above: int) -> list[np.ndarray]:
+    """Split as `split` does, and also halve a smaller cloud that is worth it, so that two cores have work."""
+    return split(points, min(limit, max(halve_above, (len(points) + 1) // 2)))
 
 
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
