@@ -19,6 +19,7 @@ NORMAL_NAMES = (("nx", "ny", "nz"), ("normal_x", "normal_y", "normal_z"))
 MAX_COLUMNS = 512  # of a table without names; more is a table on its side
 
 _OPEN3D_TRIPLES = {"positions": AXES, "normals": NORMAL_NAMES[0], "colors": COLOUR}
+_VIEWPORT = ("viewporty", "viewportx")
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,6 +151,23 @@ class PointCloud:
     def normal_names(self) -> tuple[str, str, str] | None:
         """The three fields that hold normals, if there are any."""
         return next((names for names in NORMAL_NAMES if set(names) <= self.fields.keys()), None)
+
+    @property
+    def viewport(self) -> tuple[int, int] | None:
+        """The (height, width) in a PLY camera, if it is the layout of these points, as PCL writes and reads it."""
+        sides = [np.ravel(self.meta.elements.get("camera", {}).get(name, ())) for name in _VIEWPORT]  # type: ignore[arg-type]
+        if all(side.shape == (1,) and side.dtype.kind in "iu" and side[0] > 0 for side in sides):
+            height, width = (int(side[0]) for side in sides)
+            return (height, width) if height * width == len(self) else None
+        return None
+
+    def meta_for(self, count: int) -> Metadata:
+        """Return the metadata for `count` points in place of these: no layout, by which PCL would cut or pad them."""
+        elements = {name: element for name, element in self.meta.elements.items() if name != "range_grid"}
+        if self.viewport:
+            elements["camera"] = elements["camera"] | dict(zip(_VIEWPORT, np.array([[1], [count]], "i4"), strict=True))
+        obj_info = tuple(line for line in self.meta.obj_info if not line.startswith(("num_cols ", "num_rows ")))
+        return replace(self.meta, organised=None, obj_info=obj_info, elements=elements)
 
     def take(self, rows: np.ndarray) -> PointCloud:
         """Return the given row indices, without the metadata that depends on point order (layout, faces)."""

@@ -50,6 +50,9 @@ _FOREIGN = {
     rb"\s*<(?i:!doctype|html|\?xml)": "it is a web page or XML, not a point cloud; download the file again",
     rb"PK\x03\x04": "it is a ZIP archive (or .npz, or .xlsx); unpack it, or save the points as .npy or .csv",
     rb"\x1f\x8b\x08[\x00-\x1f]|\xfd7zXZ|\x28\xb5\x2f\xfd": "it is packed with gzip, xz or zstd; unpack it first",
+    rb"C?N?OFF\s*\d|glTF|solid\b.*\s+facet\b|(?m:(?:.*\n)*?v(?:[ \t]+[-+.\d]\S*){3})": (
+        "it is an OFF, glTF, STL or OBJ mesh; export it as PLY, which keeps its faces too"
+    ),
 }
 _ROW_OF_NUMBERS = rb'(?m)^[ \t"]*(?:[-+]?[\d.]+(?:[eE][-+]?\d+)?[ \t,;|"]+){2}[-+]?[\d.]'
 _AXIS_NAMES = rb"(?im)^\W*(?:\w+\W+)*?x\W+y\W+z\b"

@@ -62,6 +62,7 @@ def rescale(channels: Sequence[np.ndarray], dtype: type[np.uint8] | type[np.uint
     with np.errstate(over="ignore"):
         channels = [np.nan_to_num(c.astype(np.float32)) if c.dtype.kind == "f" else c for c in channels]
     top = max(float(channel.max(initial=0)) for channel in channels)
-    full = 1 if top <= 1 and channels[0].dtype.kind == "f" else 255 if top <= 255 else 65535
+    # Filters and interpolation leave floats a little above 1, and on a scale of 255 they would all be black.
+    full = 1 if top < 2 and channels[0].dtype.kind == "f" else 255 if top <= 255 else 65535
     factor = np.float32(np.iinfo(dtype).max / full)
     return [np.rint(channel.astype(np.float32).clip(0, full) * factor).astype(dtype) for channel in channels]

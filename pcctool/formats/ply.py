@@ -48,7 +48,9 @@ def read(stream: BinaryIO, format: str) -> PointCloud:
         lists |= _part(tables.pop(_LISTS))[1]
     meta = Metadata("ply", header.encoding, tuple(header.comments), tuple(header.obj_info), elements=tables)
     axis_names(list(fields))
-    return notes.restore(fields, meta, lists)
+    cloud = notes.restore(fields, meta, lists)
+    layout = cloud.viewport
+    return replace(cloud, meta=replace(cloud.meta, organised=layout)) if layout and layout[0] > 1 else cloud
 
 
 def _read_ascii(stream: BinaryIO, header: Header, points: int) -> dict[str, Table]:

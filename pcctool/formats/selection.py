@@ -101,11 +101,11 @@ def _drop_invalid(cloud: PointCloud, remarks: list[str]) -> PointCloud:
     rows = np.flatnonzero(cloud.finite)
     if len(rows) == len(cloud):
         return cloud
-    if not all(map(is_notable, cloud.meta.elements.values())):
+    meta = cloud.meta_for(len(rows))
+    if not all(map(is_notable, meta.elements.values())):
         raise PcctoolError("its faces refer to points by position, so none can be dropped; leave out --drop-invalid")
     remarks.append(f"left out {len(cloud) - len(rows):,} points with NaN or infinite coordinates")
-    kept = cloud.take(rows)
-    return replace(kept, meta=replace(kept.meta, elements=cloud.meta.elements))
+    return replace(cloud.take(rows), meta=meta)
 
 
 def _to_float32(cloud: PointCloud, remarks: list[str]) -> PointCloud:
