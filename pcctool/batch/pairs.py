@@ -24,7 +24,8 @@ def pair_folders(references: str, others: str) -> Iterator[Pair]:
         if name not in right:
             yield from (Pair(path, None, f"{path}: nothing in {others} has this name") for path in candidates)
         for path in right.get(name, []):
-            matches = [each for each in candidates if Path(each).name == Path(path).name] or candidates
+            namesakes = [each for each in candidates if Path(each).stem == Path(path).stem] or candidates
+            matches = [each for each in namesakes if Path(each).name == Path(path).name] or namesakes
             if len(matches) == 1:
                 yield Pair(matches[0], path)
             elif matches:

@@ -77,6 +77,8 @@ def describe_error(error: Exception) -> str:
         return str(error)
     if isinstance(error, MemoryError):
         return "out of memory; lower --jobs, or split the scan"
+    if isinstance(error, BrokenPipeError):
+        return "the program at the pipe's other end stopped reading; check that command"
     if isinstance(error, OSError):
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         remedy = "make room, then run again with --skip-existing" if full else "check the path and its permissions"

@@ -22,6 +22,8 @@ StreamWeights = Annotated[
 def read_any(name: str, weights: Path | None) -> "PointCloud":
     """Read a cloud, or decode a stream, from a file or from standard input ("-"). Errors name the file."""
     try:
+        if name != "-" and Path(name).is_dir():
+            raise PcctoolError("it is a folder; name files in it")
         with sys.stdin.buffer if name == "-" else Path(name).open("rb") as opened:
             file = opened if opened.seekable() else io.BytesIO(opened.read())
             is_stream = file.read(len(formats.STREAM_MAGIC)) == formats.STREAM_MAGIC

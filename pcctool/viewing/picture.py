@@ -109,13 +109,20 @@ def _sheet(panels: list[list[Image.Image]], names: Sequence[str], colouring: Pai
     return sheet
 
 
+def span_labels(low: float, high: float) -> tuple[str, str]:
+    """Print a ramp's ends with enough digits to tell them apart, as map coordinates and time stamps need."""
+    digits = 4 + int(np.log10(max(abs(low), abs(high), high - low) / (high - low))) if high > low else 4
+    return f"{low:.{digits}g}", f"{high:.{digits}g}"
+
+
 def _legend(colouring: Paint, font: Any, text: int) -> Image.Image:
     items: list[str | Image.Image] = [colouring.title + "  "] if colouring.title else []
     for label, colour in colouring.swatches.items():
         items += [Image.new("RGB", (text, text), colour), label + "  "]
     if colouring.span:
         bar = Image.fromarray(np.tile(ramp(np.linspace(0, 1, 10 * text)).astype(np.uint8), (text, 1, 1)))
-        items += [f"{colouring.span[0]:.4g}", bar, f"{colouring.span[1]:.4g}"]
+        low, high = span_labels(*colouring.span)
+        items += [low, bar, high]
     widths = [text // 2 + (round(font.getlength(item)) if isinstance(item, str) else item.width) for item in items]
     legend = Image.new("RGB", (sum(widths) + text // 2, 2 * text * bool(items)), "white")
     for item, left in zip(items, np.cumsum([text // 2, *widths]).tolist(), strict=False):

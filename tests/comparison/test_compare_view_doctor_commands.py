@@ -11,7 +11,7 @@ from PIL import Image
 import pcctool
 from pcctool.cli import doctor, main
 from pcctool.viewing import window
-from pcctool.viewing.picture import picture, upright_axes
+from pcctool.viewing.picture import picture, span_labels, upright_axes
 
 BALL = np.random.default_rng(0).normal(size=(9000, 3))
 BALL /= np.linalg.norm(BALL, axis=1, keepdims=True)
@@ -60,6 +60,24 @@ def test_compare_pairs_folders_and_goes_on_after_failures(run):
     assert code == 1 and [line.split()[0] for line in output.splitlines()[1:]] == [b"in/[red]x.completed.npy", b"Mean"]
     assert [line.split(": ")[1] for line in errors.splitlines()] == ["b/cut.ply", "b/extra.ply", "a/only.ply"]
     assert run("compare", "a", "ball.ply")[0] == 2
+
+
+def test_compare_pairs_scans_and_their_completions_each_with_its_own(run):
+    for name in ("a/x.ply", "a/x.completed.ply", "b/x.pcd", "b/x.completed.pcd"):
+        pcctool.write(BALL[:100], name)
+    code, output, _ = run("compare", "a", "b", "--json")
+    pairs = {record["input"]: record["reference"] for record in map(json.loads, output.splitlines())}
+    assert (code, pairs) == (0, {"b/x.pcd": "a/x.ply", "b/x.completed.pcd": "a/x.completed.ply"})
+
+
+def test_view_says_that_it_takes_no_folder(run):
+    code, _, errors = run("view", ".", "-o", "a.png")
+    assert code == 1 and "it is a folder" in errors
+
+
+def test_the_legend_tells_map_coordinates_apart():
+    assert span_labels(499999.7712, 500000.2312) == ("499999.7712", "500000.2312")
+    assert (span_labels(0, 0.123456), span_labels(2, 2)) == (("0", "0.1235"), ("2", "2"))
 
 
 def test_generated_points_stand_out_and_up_is_up():
