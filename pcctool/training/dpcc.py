@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from pcctool.compression.dpcc import analysis, network
 from pcctool.compression.dpcc.directions import DIRECTIONS
 from pcctool.compression.dpcc.network import FAN_OUT, Generation
-from pcctool.ops.neighbours import nearest
+from pcctool.ops.neighbours import nearest, plane_normals
 from pcctool.training.dpcc_patches import Patch, patches, virtual_scan
 from pcctool.training.loop import Progress, Run, fit
 from pcctool.training.scanner import Mesh
@@ -24,6 +24,7 @@ _VIRTUAL = 0.25  # the share of crops that come from meshes, if there are any
 _RATE_WARM_UP = 400  # steps; latent features that cost their full price from the start are never used
 _DENSITY_BITS = 1.3  # what a Poisson deviance of one mean voxel load is worth
 _PROBES = 10  # original points per voxel that look for their nearest decoded one
+_HAZE_WEIGHT, _HAZE_PROBES, _HAZE_NEIGHBOURS = 2.5, 1200, 10
 _GAP = 100  # voxels between the patches of a batch
 
 
@@ -96,7 +97,7 @@ def train(
         model.steps += 1
         return batch_losses(model, [_retuned(pool[i], rng) for i in rng.integers(len(pool), size=_BATCH)], rng)
 
-    progress = fit(model, losses, run, lr=1e-3 if start else 4e-3)
+    progress = fit(model, losses, run, lr=1.5e-3 if start else 4e-3)
     return model.weights(), progress
 
 
@@ -117,7 +118,7 @@ def batch_losses(model: TrainableNetwork, batch: list[Patch], rng: np.random.Gen
     expected = 1 + model.array(load) * density.clamp(max=8).exp()
     deviance = expected - model.array(counts) * (1 + (expected / model.array(counts.clip(1))).log())
     # Growing hundreds of points per voxel would take all the time, so most patches grow a fraction of theirs.
-    limit = np.where(rng.random(len(batch)) < 0.06, 100, 7 * 3 ** rng.random(len(batch)))
+    limit = np.where(rng.random(len(batch)) < 0.12, 100, 7 * 3 ** rng.random(len(batch)))
     fraction = np.repeat(np.minimum(1, limit / fullness), sizes)
     wanted = np.minimum(model.numpy(expected), 4 * counts + 2 * load)
     grown = np.rint(wanted * fraction).clip(1, 600).astype(np.int64)
@@ -126,11 +127,11 @@ def batch_losses(model: TrainableNetwork, batch: list[Patch], rng: np.random.Gen
     price = np.repeat([analysis.usual_price(patch.load) * 2 ** (patch.tuning.thrift + 0.5) for patch in batch], sizes)
     balance = np.repeat([patch.tuning.balance for patch in batch], sizes)
     onward = weight / price * balance * counts / np.clip(counts, 1, _PROBES)
-    back = weight / price * (1 - balance) * wanted / grown
+    each = weight / price * wanted / grown
     return {
         "bits": bits * min(1, 0.1 + float(model.steps) / _RATE_WARM_UP),
         "density": deviance @ model.array(_DENSITY_BITS * weight / load),
-        **_chamfer(model, batch, generations, onward, back),
+        **_shape_losses(model, batch, generations, onward, each * (1 - balance), each, rng),
     }
 
 
@@ -168,16 +169,23 @@ def _laplace_bits(values: Tensor, log_scales: Tensor) -> Tensor:
     return (rate * (size - inner) - mass.log()) / np.log(2)
 
 
-def _chamfer(
-    model: TrainableNetwork, batch: list[Patch], generations: list[Generation], onward: np.ndarray, back: np.ndarray
+def _shape_losses(
+    model: TrainableNetwork,
+    batch: list[Patch],
+    generations: list[Generation],
+    onward: np.ndarray,
+    back: np.ndarray,
+    each: np.ndarray,
+    rng: np.random.Generator,
 ) -> dict[str, Tensor]:
-    """Return the squared distances both ways, weighted by voxel, and the error of the predicted shares."""
+    """Return the squared distances both ways, the haze and the error of the shares. The arrays are weights by voxel."""
     starts = np.cumsum([0, *(len(patch.cells) for patch in batch)])
     apart = [patch.cells.clip(-10 * _GAP, 10 * _GAP) + _GAP * i for i, patch in enumerate(batch)]
     centres = np.concatenate(apart).astype(np.float32)
     voxel = np.concatenate([patch.voxel + start for patch, start in zip(batch, starts, strict=False)])
     original = np.concatenate([patch.offsets for patch in batch]) + centres[voxel]
-    probes = np.flatnonzero(np.concatenate([patch.rank for patch in batch]) < _PROBES)
+    rank = np.concatenate([patch.rank for patch in batch])
+    probes = np.flatnonzero(rank < _PROBES)
 
     leaves = [np.flatnonzero(generation.counts == 1) for generation in generations]
     home = np.concatenate([generation.voxel[rows] for generation, rows in zip(generations, leaves, strict=True)])
@@ -188,10 +196,28 @@ def _chamfer(
     onward_error = (model.take(decoded, to_decoded) - model.array(original[probes])).square().sum(dim=1)
     back_error = (decoded - model.array(original[to_original])).square().sum(dim=1)
     served = np.split(np.bincount(to_decoded, minlength=len(home)), np.cumsum([len(rows) for rows in leaves]))
+    checked = rng.integers(len(home), size=_HAZE_PROBES)
+    haze = _haze(model, decoded, checked, original[rank < np.bincount(home)[voxel]])
     return {
+        "haze": haze @ model.array(each[home[checked]] * (_HAZE_WEIGHT * len(home) / _HAZE_PROBES)),
         "chamfer": onward_error @ model.array(onward[voxel[probes]]) + back_error @ model.array(back[home]),
         "shares": _share_loss(model, generations, served),
     }
+
+
+def _haze(model: TrainableNetwork, decoded: Tensor, rows: np.ndarray, original: np.ndarray) -> Tensor:
+    """Return how much thicker the decoded surface is around some points than an equally dense original, squared.
+
+    Chamfer distance alone rewards a haze of points wherever the network is unsure of the surface.
+    """
+    centres, variances = model.numpy(decoded)[rows], []
+    for cloud in (decoded, model.array(original)):
+        near = nearest(centres, model.numpy(cloud), _HAZE_NEIGHBOURS)[1]
+        groups = model.take(cloud, near.ravel()).reshape(*near.shape, 3)
+        normals = model.array(plane_normals(model.numpy(groups).astype(np.float64)))
+        heights = ((groups - groups.mean(dim=1, keepdim=True)) * normals[:, None]).sum(dim=2)
+        variances.append(heights.square().mean(dim=1))
+    return (variances[0] - 1.5 * variances[1]).relu()
 
 
 def _share_loss(model: TrainableNetwork, generations: list[Generation], served: list[np.ndarray]) -> Tensor:

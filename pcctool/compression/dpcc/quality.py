@@ -20,8 +20,8 @@ Rounding = Callable[[np.ndarray], np.ndarray]  # from (M, 3) points to the neare
 AIMS = {1: 3.0, 2: 2.0, 3: 1.3, 4: 0.8, 5: 0.5}  # D1 error over the median spacing
 _FIRST_SIZES = {1: 14.0, 2: 9.0, 3: 5.0, 4: 2.4, 5: 1.3}  # of a voxel, in spacings
 _SMALLEST, _LARGEST = 0.5, 32.0
-_TUNING = Tuning(thrift=0.5, pruning=0.7, balance=0.35)
-_BALANCES = (0.12, 0.75)
+_TUNING = Tuning(thrift=0.5, pruning=0.6, balance=0.4)
+_BALANCES = (0.3, 0.75)
 _TOLERANCE = 0.05
 _USUAL_TRIALS, _MOST_TRIALS = 4, 12
 _QUERIES_AT_ONCE = 1 << 16
@@ -38,39 +38,61 @@ class Trial(NamedTuple):
 def encode_to_quality(network: Network, xyz: np.ndarray, quality: int, stored: Rounding) -> Trial:
     """Encode finite (N, 3) float64 points. Settings are found on a sample and checked on the whole."""
     spacing = _spacing(xyz)
-    aim, size, tuning = AIMS[quality] * spacing, _FIRST_SIZES[quality], _TUNING
-    sample = _sample(xyz, 16 * size * spacing, int(12_000 * size**0.9))
+    aim, size, tuning, patience = AIMS[quality] * spacing, _FIRST_SIZES[quality], _TUNING, _USUAL_TRIALS
     if np.abs(stored(probes := xyz[:: len(xyz) // 1000 + 1] + aim * 0.37) - probes).max() < aim / 50:
         stored = np.asarray  # too fine to matter, so spare the copies
-    if len(sample) < len(xyz) / 2:
-        size, tuning = _search(network, sample, stored, spacing, aim, size, tuning)[1:]
-    trial = _search(network, xyz, stored, spacing, aim, size, tuning)[0]
+    if size < 1.5 and _on_lattice(xyz, spacing):  # any size near the lattice's own would beat against it
+        size, tuning, patience = 1.0, tuning._replace(pruning=2.0), 1
+    elif len(sample := _sample(xyz, 16 * size * spacing, int(12_000 * size**0.9))) < len(xyz) / 2:
+        size, tuning = _search(network, sample, stored, spacing, aim, size, tuning, patience)[1:]
+    trial = _search(network, xyz, stored, spacing, aim, size, tuning, patience)[0]
     if len(trial.xyz) > codec.most_points(len(trial.encoding.skeleton)):
         raise PcctoolError("millions of its points lie in a few places; use --max-error, or remove the duplicates")
     return trial
 
 
 def _search(
-    network: Network, xyz: np.ndarray, stored: Rounding, spacing: float, aim: float, size: float, tuning: Tuning
+    network: Network,
+    xyz: np.ndarray,
+    stored: Rounding,
+    spacing: float,
+    aim: float,
+    size: float,
+    tuning: Tuning,
+    patience: int,
 ) -> tuple[Trial, float, Tuning]:
-    """Return the first trial that is near enough, and the size and tuning that would be nearer still."""
-    slope, previous, attempts = 0.8, None, 0
-    while True:
+    """Return the best of a few trials, and the size and tuning that should be nearer to the aim still.
+
+    The error jumps about with the size, as walls and floors fall on or between voxels, so the last is not always best.
+    After `patience` trials, an error below the aim will do.
+    """
+    best, slope, previous = None, 0.8, None
+    for attempt in range(1, _MOST_TRIALS + 1):
         encoding, decoded = codec.encode(network, xyz, spacing, size, tuning)
         onward, back = _rms_distance(xyz, stored(decoded)), _rms_distance(stored(decoded), xyz)
         miss, tilt = math.log(max(onward, back, aim / 99) / aim), math.log((onward + aim / 99) / (back + aim / 99))
-        attempts += 1
-        near_enough = abs(miss) < _TOLERANCE and (abs(tilt) < 0.1 or tuning.balance in _BALANCES or attempts > 1)
-        done = near_enough or (miss < _TOLERANCE and (attempts >= _USUAL_TRIALS or size == _LARGEST))
+        rank = miss > _TOLERANCE, abs(miss)
+        if best is None or rank < best[0]:
+            best = rank, Trial(encoding, decoded, (onward, back))
+        del encoding, decoded
+        balanced = abs(tilt) < 0.1 or tuning.balance in _BALANCES or attempt > 1
+        patience_over = attempt >= patience or size == _LARGEST
 
         if previous and abs(step := math.log(size / previous[0])) > 0.05:
-            slope = min(max((miss - previous[1]) / step, 0.4), 1.2)
+            slope = min(max((miss - previous[1]) / step, 0.5), 1.2)
         previous = size, miss
         size = min(max(size * math.exp(-miss / slope), size / 3, _SMALLEST), size * 2, _LARGEST)
         tuning = tuning._replace(balance=min(max(tuning.balance + 2 * tilt, _BALANCES[0]), _BALANCES[1]))
-        if done or attempts == _MOST_TRIALS:
-            return Trial(encoding, decoded, (onward, back)), size, tuning
-        del encoding, decoded
+        if (abs(miss) < _TOLERANCE and balanced) or (patience_over and not best[0][0]):
+            break
+    assert best is not None
+    return best[1], size, tuning
+
+
+def _on_lattice(xyz: np.ndarray, spacing: float) -> bool:
+    """Tell whether the points are voxels already, one spacing apart."""
+    steps = (xyz[:: len(xyz) // 1000 + 1] - xyz[0]) / spacing
+    return bool(np.abs(steps - np.rint(steps)).max() < 0.05)
 
 
 def _spacing(xyz: np.ndarray) -> float:

@@ -15,7 +15,6 @@ _LARGEST = 31
 _VALUES = np.array(sorted(range(-_LARGEST, _LARGEST + 1), key=abs))  # a symbol is a row of this: 0, -1, 1, -2, ...
 _LOG_SCALES = np.arange(-24, 12) / 4
 _SHIFTS = range(-10, 6)  # rows of _LOG_SCALES by which a tile can correct the entropy model
-_DEAD_ZONE = 0.0
 _CORRECTION_PRICE = 40  # the Poisson deviance, in mean voxel loads, that is worth a correction's three bytes
 
 
@@ -54,7 +53,7 @@ class SideWriter:
     def latents(self, level: str, context: np.ndarray, log_scales: np.ndarray) -> np.ndarray:
         """Return the quantised latent features of a level."""
         values = self._network.analyse(level, context, *self._describe())
-        values = np.rint(values - np.sign(values) * _DEAD_ZONE).clip(-_LARGEST, _LARGEST).astype(np.int8)
+        values = np.rint(values).clip(-_LARGEST, _LARGEST).astype(np.int8)
         symbols = (2 * np.abs(values) - (values < 0)).ravel()
         shift = int(np.argmin([_BITS[_tables(log_scales, shift), symbols].sum() for shift in _SHIFTS]))
         tables = _tables(log_scales, _SHIFTS[shift])

@@ -16,7 +16,7 @@ from pcctool.compression.dpcc.network import layer_shapes
 from pcctool.errors import PcctoolError
 
 # By identity, oldest first. Streams need their weights for ever, so entries are added and never changed.
-SHIPPED = {bytes.fromhex("d7797c28"): "dpcc-1.safetensors"}
+SHIPPED = {bytes.fromhex("d4a39dc8"): "dpcc-1.safetensors"}
 _LARGEST_FILE = 1 << 22
 
 
