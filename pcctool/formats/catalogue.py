@@ -127,7 +127,7 @@ def detect(head: bytes, name: str) -> str:
         return named
     if b"\0" not in head and re.search(_ROW_OF_NUMBERS, head):
         return "xyz"
-    if not name and _is_like_a_sweep(head):
+    if not PurePath(name).suffix and _is_like_a_sweep(head):
         return "bin"
     raise PcctoolError(f"its format is not one of {_KNOWN}; export it as one of those, or correct its suffix")
 

@@ -20,7 +20,8 @@ FORMULA_STARTS = ("=", "+", "-", "@", "'")  # a spreadsheet keeps such a name as
 _HEAD_BYTES = 16 << 20
 _TITLE_LINES = 100
 _FILLER = ' \t,;|"'
-_COMMENT_MARK = re.compile(r'\s*"?(?:#|//) ?')
+_ERROR_CELL = r"#(?:N/A|DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?)"  # a spreadsheet's failed formula, which is no comment
+_COMMENT_MARK = re.compile(rf'\s*"?(?!{_ERROR_CELL})(?:#|//) ?')
 _COMMENTS = re.compile(rb'(?m)^[ \t"]*(?:#|//).*| #.*')
 _EUROPEAN_WORD = re.compile(r"[-+]?\d*,?\d+([eE][-+]?\d+)?|-?\w+")
 _THOUSANDS = re.compile(rb"(?<![\d,])[1-9]\d{0,2}(?:,\d{3})+(?![\d,])")
@@ -69,7 +70,7 @@ class Dialect:
     def clean(self, text: bytes) -> bytes:
         """Turn whole lines into numbers set apart by spaces. Comments become blank lines, and empty cells NaN."""
         if b"#" in text or b"/" in text:
-            text = _COMMENTS.sub(b"", text)
+            text = _COMMENTS.sub(b"", re.sub(_ERROR_CELL.encode(), b"nan", text))
         mark = self.separator.encode()
         if not mark.isspace():
             flat = text.replace(b"\n", mark)
@@ -201,7 +202,9 @@ def _lines(stream: BinaryIO) -> Iterator[_Line]:
             text = raw.decode(errors="surrogateescape").rstrip("\r\n")
             mark = _COMMENT_MARK.match(text)
             if text.strip(_FILLER):
-                yield _Line(number, offset, text[mark.end() :] if mark else text, bool(mark))
+                yield _Line(
+                    number, offset, text[mark.end() :] if mark else re.sub(_ERROR_CELL, "nan", text), bool(mark)
+                )
             offset += len(raw)
 
 

@@ -60,3 +60,9 @@ def test_meshes_of_other_formats_are_named_and_never_read_as_tables(data):
 
 def test_float_colour_just_above_one_is_not_black():
     assert rescale([np.array([0.2, 1.001])], np.uint8)[0].tolist() == [51, 255]
+
+
+@pytest.mark.parametrize("name", ["", "-", "/dev/stdin", "/dev/fd/63"])
+def test_a_sweep_is_known_under_any_name_of_a_pipe(name):
+    sweep = formats.loads((CASES / "kitti.bin").read_bytes(), name)
+    np.testing.assert_array_equal(sweep.xyz, formats.read(CASES / "kitti.bin").xyz)

@@ -122,3 +122,11 @@ def test_plain_and_padded_rows_parse_to_the_same_bits():
     for gap in (" ", "  "):
         text = "".join(gap.join(words[at : at + 3]) + "\n" for at in range(0, len(words), 3))
         assert formats.loads(text.encode()).xyz.tobytes() == np.array([float(word) for word in words]).tobytes()
+
+
+@pytest.mark.parametrize("header", ["", "x,y,z\n"])
+@pytest.mark.parametrize("separator", [",", ";", "\t", " "])
+def test_a_spreadsheet_error_is_nan_and_its_row_no_comment(header, separator):
+    text = header + "#DIV/0!,2.5,3\n4,5.5,6\n#N/A,8.5,9\n1,2.5,#VALUE!\n"
+    cloud = formats.loads(text.replace(",", separator).encode(), "a.csv")
+    np.testing.assert_array_equal(cloud.xyz, [[np.nan, 2.5, 3], [4, 5.5, 6], [np.nan, 8.5, 9], [1, 2.5, np.nan]])
