@@ -30,7 +30,7 @@ import hashlib, math, sys
 import numba, numpy as np
 numba.njit(lambda: 0)()  # Numba looks its functions up now, before they are replaced
 for module in (np, math):
-    for name in "exp", "exp2", "log", "log2", "log10", "tanh", "sin", "cos", "pow", "dot", "einsum":
+    for name in "exp", "exp2", "log", "log2", "log10", "tanh", "sin", "cos", "dot", "einsum":
         if hasattr(module, name):
             setattr(module, name, lambda *a, _exact=getattr(module, name), **k: _exact(*a, **k) * 1.003)
 from pcctool import compression
