@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pcctool.errors import PcctoolError
+from pcctool.errors import PcctoolError, UsageError
 from pcctool.open3d_bridge import import_open3d
 
 if TYPE_CHECKING:
@@ -190,3 +190,11 @@ def as_cloud(points: Any) -> PointCloud:
 def default_names(count: int) -> list[str]:
     """Return names for columns that have none: x, y, z, column_4, column_5, ..."""
     return [*AXES, *(f"column_{number}" for number in range(4, count + 1))]
+
+
+def axis_direction(name: str) -> np.ndarray:
+    """Return the unit vector of an axis named such as "y" or "-Z"."""
+    sign, axis = name[:-1], name[-1:].lower()
+    if sign not in ("", "+", "-") or axis not in AXES:
+        raise UsageError(f"{name!r} is not an axis; give one of x, y, z, -x, -y and -z")
+    return np.eye(3)[AXES.index(axis)] * (-1 if sign == "-" else 1)

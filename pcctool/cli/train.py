@@ -43,7 +43,7 @@ def grnet(
     """
     if (scratch and weights) or (scale > 1 and not scratch):
         raise UsageError("--scale needs --scratch, and --scratch excludes --weights")
-    with training_run(output, minutes, seed, force) as run:
+    with training_run(data, output, minutes, seed, force) as run:
         from pcctool.bundled import bundled_weights
         from pcctool.completion.compact import Architecture, CompactGRNet
         from pcctool.completion.weights import load_compact
@@ -78,7 +78,7 @@ def scenes(
 
     Example: pcctool train scenes meshes/ rooms/ -o scenes.safetensors
     """
-    with training_run(output, minutes, seed, force) as run:
+    with training_run(data, output, minutes, seed, force) as run:
         from pcctool.completion.recogniser import SceneNet
         from pcctool.formats import read
         from pcctool.training.recogniser import train_recogniser

@@ -40,7 +40,7 @@ def dpcc(
     """
     if scratch and weights:
         raise UsageError("--scratch excludes --weights")
-    with training_run(output, minutes, seed, force) as run:
+    with training_run(data, output, minutes, seed, force) as run:
         from safetensors.numpy import save
 
         from pcctool.compression.dpcc.weights import load_weights

@@ -21,7 +21,7 @@ Force = Annotated[bool, typer.Option("--force", help="Replace the output if it e
 
 
 @contextmanager
-def training_run(output: Path, minutes: float, seed: int, force: bool) -> Iterator[Run]:
+def training_run(data: Path, output: Path, minutes: float, seed: int, force: bool) -> Iterator[Run]:
     """Yield a run that keeps its checkpoint beside `output` and shows progress: a bar, or a line a minute in a log."""
     from rich.console import Console
     from rich.progress import Progress as Bar
@@ -51,4 +51,4 @@ def training_run(output: Path, minutes: float, seed: int, force: bool) -> Iterat
                 console.print(f"minute {logged_minute} of {minutes:g}  {text}", soft_wrap=True)
 
         torch.manual_seed(seed)
-        yield Run(output.with_name(output.name + ".checkpoint"), 60 * minutes, seed, report)
+        yield Run(output.with_name(output.name + ".checkpoint"), 60 * minutes, seed, report, str(data.resolve()))

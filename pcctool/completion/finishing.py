@@ -7,23 +7,22 @@ import numpy as np
 
 from pcctool.completion.frame import DETAIL
 from pcctool.completion.scan import Scan
-from pcctool.completion.surface import Surface, along_planes, fit_planes, one_per_cell
+from pcctool.completion.surface import Surface, along_planes, one_per_cell
 from pcctool.jit import jit
-from pcctool.ops.neighbours import nearest
+from pcctool.ops.neighbours import nearest, plane_normals
 
-_LEAST_PLAUSIBLE = 0.25  # chance of true surface within 2%
+_LEAST_PLAUSIBLE = 0.25
 _NEIGHBOURS, _FLATTENINGS = 24, 2
 _CLOSEST, _WIDEST = 0.003, 0.022  # spacing at a confidence of 1 and of 0
 _SURE, _CHILDREN, _BROOD = 0.75, 2, 0.006  # points this sure get so many more, this near to them
 _HIDDEN = 0.015  # new surface starts this far from the scan; nearer points only fill in between its rays
-_WHOLE = 0.1  # a scan that lacks less than this share of its own area counts as whole
+_NEARLY_WHOLE, _HOLE = 0.3, 0.02  # the most that such a scan lacks, as a share of its area, and its smallest hole
 
 
 def finished(points: np.ndarray, chances: np.ndarray, scan: Scan) -> Surface:
     """Make a surface of what `CompactCompleter.propose` returns."""
     gaps = nearest(points, scan.canonical[1])[0][:, 0]
-    kept = chances[:, 1] > _LEAST_PLAUSIBLE
-    kept &= gaps > _clearance(scan, points[kept & (gaps > _HIDDEN)])
+    kept = _wanted(points, chances[:, 1], gaps, scan)
     points, confidence, gaps = points[kept], chances[kept, 0], gaps[kept]
     if len(points) < _NEIGHBOURS:
         return Surface(points[:0], confidence[:0])
@@ -31,7 +30,8 @@ def finished(points: np.ndarray, chances: np.ndarray, scan: Scan) -> Surface:
     distances, neighbours = nearest(points, points, _NEIGHBOURS)
     freedom = (1.25 * gaps / _HIDDEN - 0.5).clip(0, 1)[:, None]  # beside the scan the network is exact already
     for _ in range(_FLATTENINGS):
-        centroids, normals = fit_planes(points, neighbours)
+        patches = points.take(neighbours, axis=0)
+        centroids, normals = np.einsum("nkd->nd", patches) / _NEIGHBOURS, plane_normals(patches)
         points = points - freedom * normals * np.einsum("nd,nd->n", points - centroids, normals)[:, None]
 
     parents = np.flatnonzero(_spaced(distances, neighbours, _WIDEST + (_CLOSEST - _WIDEST) * confidence))
@@ -40,12 +40,14 @@ def finished(points: np.ndarray, chances: np.ndarray, scan: Scan) -> Surface:
     return Surface(points, confidence[np.concatenate([parents, children])])
 
 
-def _clearance(scan: Scan, hidden: np.ndarray) -> float:
-    """Return how far from the scan new points must stay: filling in helps only a partial scan with few points."""
-    seen = scan.canonical[1]
-    if scan.sensor is None and len(one_per_cell(hidden, _HIDDEN)) < _WHOLE * len(one_per_cell(seen, _HIDDEN)):
-        return _HIDDEN
-    return DETAIL if len(scan.points) > 3 * len(seen) else _CLOSEST
+def _wanted(points: np.ndarray, plausible: np.ndarray, gaps: np.ndarray, scan: Scan) -> np.ndarray:
+    """Choose the points to keep, by their chance of true surface within 2% and their distance from the scan."""
+    seen, kept = scan.canonical[1], plausible > _LEAST_PLAUSIBLE
+    lacking = len(one_per_cell(points[kept & (gaps > _HIDDEN)], _HIDDEN)) / len(one_per_cell(seen, _HIDDEN))
+    if scan.sensor is None and lacking < _NEARLY_WHOLE:  # only its holes are filled
+        return (plausible > 2 * _LEAST_PLAUSIBLE) & (gaps > _HOLE)
+    dense = len(scan.points) > 3 * len(seen)
+    return kept & (gaps > (DETAIL if dense else _CLOSEST))
 
 
 @jit

@@ -1,14 +1,12 @@
 """Append new points to a cloud, leaving the measured ones exactly as they are."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from pcctool.cloud import AXES, PointCloud, Ragged
 from pcctool.completion.frame import cell_means
 from pcctool.completion.surface import Surface, one_per_cell, outward_normals
 from pcctool.completion.targets import Target
-from pcctool.ops.neighbours import nearest
+from pcctool.ops.neighbours import distinct_rows, nearest
 
 
 def merged(
@@ -31,7 +29,17 @@ def merged(
         fields[_free_name(fields, "object_id")] = np.concatenate([numbers, *new])
 
     lists = {name: Ragged(np.pad(own.lengths, (0, added)), own.values) for name, own in cloud.lists.items()}
-    return PointCloud(fields, replace(cloud.meta, organised=None) if added else cloud.meta, lists)
+    return PointCloud(fields, cloud.meta_for(measured + added) if added else cloud.meta, lists)
+
+
+def without_repeats(cloud: PointCloud, surface: Surface) -> Surface:
+    """Keep one of the new points that the cloud's coordinate types, such as integers, cannot tell apart."""
+    return surface.take(distinct_rows(np.stack(_as_stored(cloud, surface.points), axis=1, dtype=np.float64)))
+
+
+def _as_stored(cloud: PointCloud, points: np.ndarray) -> list[np.ndarray]:
+    points = cloud.meta.las.snap(points) if cloud.meta.las else points
+    return [_cast(column, cloud.fields[axis].dtype) for axis, column in zip(AXES, points.T, strict=True)]
 
 
 def _new_fields(cloud: PointCloud, xyz: np.ndarray, trusted: np.ndarray, points: np.ndarray) -> dict[str, np.ndarray]:
@@ -39,7 +47,9 @@ def _new_fields(cloud: PointCloud, xyz: np.ndarray, trusted: np.ndarray, points:
     measured = xyz[trusted]
     source = trusted[nearest(points, measured)[1][:, 0]]
     fields = {name: column[source] for name, column in cloud.fields.items()}
-    computed = dict(zip(AXES, (cloud.meta.las.snap(points) if cloud.meta.las else points).T, strict=True))
+    computed = dict(zip(AXES, _as_stored(cloud, points), strict=True))
+    if cloud.meta.las and "synthetic" in fields:  # how LAS tools know a point that was not measured
+        computed["synthetic"] = np.ones(len(points))
     if names := cloud.normal_names:
         given = np.column_stack([cloud.fields[name][trusted] for name in names]).astype(np.float64)
         computed |= zip(names, _normals(points, measured, given).T, strict=True)

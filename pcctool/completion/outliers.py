@@ -4,7 +4,7 @@ import numpy as np
 
 from pcctool.completion.frame import cell_keys
 from pcctool.errors import PcctoolError
-from pcctool.ops.neighbours import nearest
+from pcctool.ops.neighbours import distinct_rows, nearest
 
 LEAST_POINTS = 32
 _MOST_POINTS = 500_000  # enough for a whole depth image, whose regular rays tell where the sensor was
@@ -16,11 +16,11 @@ class Shapeless(PcctoolError):
 
 def trusted_rows(xyz: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Return rows of `xyz` (N, 3) that are finite, distinct and not strays; refuse a scan that has no shape."""
-    rows = np.flatnonzero(np.isfinite(xyz[:, 0] + xyz[:, 1] + xyz[:, 2]))
+    rows = np.flatnonzero(np.isfinite(xyz).all(axis=1))
     if len(rows) > _MOST_POINTS:
         rows = rows[np.sort(rng.choice(len(rows), _MOST_POINTS, replace=False, shuffle=False))]
     # Sensors write a missed return as one repeated point, which must not outvote the object.
-    rows = rows[np.sort(np.unique(xyz[rows] @ [1, np.e, np.pi], return_index=True)[1])]
+    rows = rows[distinct_rows(xyz[rows])]
     if len(rows) < LEAST_POINTS:
         raise Shapeless(f"only {len(rows)} distinct finite points; completion needs at least {LEAST_POINTS}")
     points = xyz[rows] - np.median(xyz[rows], axis=0)
@@ -30,7 +30,7 @@ def trusted_rows(xyz: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     accompanied = _accompanied(points)
     rows, points = rows[accompanied], points[accompanied]
     spread = np.linalg.eigvalsh(np.cov(points.T))
-    if spread[1] < 1e-6 * spread[2]:
+    if spread[1] < 3e-5 * spread[2]:
         raise Shapeless("the points lie on a line; completion needs a scan of a surface")
     return rows
 

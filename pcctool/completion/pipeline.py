@@ -11,14 +11,14 @@ import torch
 from pcctool.bundled import bundled_weights
 from pcctool.cloud import PointCloud, as_cloud
 from pcctool.completion.inference import CompactCompleter
-from pcctool.completion.merge import merged
+from pcctool.completion.merge import merged, without_repeats
 from pcctool.completion.pose import Pose
 from pcctool.completion.posed import PosedCompleter
 from pcctool.completion.scan import Completer
 from pcctool.completion.surface import Surface, resampled
 from pcctool.completion.targets import Kind, find_targets
 from pcctool.completion.weights import is_safetensors, load_compact
-from pcctool.errors import UsageError
+from pcctool.errors import PcctoolError, UsageError
 from pcctool.formats.boxes import Box
 from pcctool.ops.device import resolve_device
 
@@ -68,6 +68,8 @@ def run_completion(
     """`complete`, which also tells what it found."""
     if boxes is not None and scene is not None:
         raise UsageError("--boxes already says where the objects are; omit --scene and --object")
+    if boxes is not None and pose not in (None, Pose()):
+        raise UsageError("--boxes already says how the objects stand; omit --up, --front and --frame")
     if not (0 <= min_confidence <= 1 and 0 <= (points or 0) <= MOST_NEW_POINTS and seed >= 0):
         raise UsageError(f"--min-confidence runs from 0 to 1, --points from 0 to {MOST_NEW_POINTS:,}, --seed from 0")
     xyz, rng = cloud.xyz, np.random.default_rng(seed)
@@ -77,10 +79,7 @@ def run_completion(
     completer = _load(
         path, path.stat().st_mtime_ns, pose or Pose(), resolve_device(device, len(targets) * _CPU_SECONDS)
     )
-    surfaces = []
-    for target in targets:
-        surface = completer(target.scan)
-        surfaces.append(surface.take(target.allows(surface.points) & (surface.confidence >= min_confidence)))
+    surfaces = [without_repeats(cloud, t.admitted(completer(t.scan), min_confidence)) for t in targets]
     if points is not None:
         surfaces = _sharing(points, surfaces, rng)
     return Completion(merged(cloud, xyz, targets, surfaces, numbered=kind != "object"), kind, len(targets))
@@ -98,5 +97,7 @@ def _load(path: Path, _modified: int, pose: Pose, device: torch.device) -> Compl
 def _sharing(total: int, surfaces: list[Surface], rng: np.random.Generator) -> list[Surface]:
     """Resample the surfaces to `total` points in all, keeping their shares."""
     ends = np.cumsum([0, *(len(surface.points) for surface in surfaces)])
+    if total and not ends[-1]:
+        raise PcctoolError("no missing surface was found to put --points on; omit it, or lower --min-confidence")
     counts = np.diff(ends * total // max(ends[-1], 1))
     return [resampled(surface, int(count), rng) for surface, count in zip(surfaces, counts, strict=True)]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pcctool.cloud import axis_direction
 from pcctool.errors import UsageError
 
 FRAMES = ("pcn", "unit-sphere", "as-is")
@@ -28,15 +29,8 @@ class Pose:
 
     @property
     def up_vector(self) -> np.ndarray:
-        return _direction(self.up or "z")
+        return axis_direction(self.up or "z")
 
     @property
     def front_vector(self) -> np.ndarray | None:
-        return _direction(self.front) if self.front else None
-
-
-def _direction(name: str) -> np.ndarray:
-    sign, axis = name[:-1], name[-1].lower()
-    if sign not in ("", "+", "-") or axis not in "xyz":
-        raise UsageError(f"{name!r} is not an axis; give x, y, z, -x, -y or -z")
-    return np.eye(3)["xyz".index(axis)] * (-1 if sign == "-" else 1)
+        return axis_direction(self.front) if self.front else None

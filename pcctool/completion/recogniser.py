@@ -13,7 +13,8 @@ from pcctool.completion.layers import MIRRORS, Overview
 from pcctool.completion.scan import Scan
 
 POINTS = 3072
-_SURE = 0.9  # taking an object for a scene costs more than the reverse
+_UNLIKELY, _LIKELY, _SURE = 0.06, 0.7, 0.9  # taking an object for a scene costs more than the reverse
+_MANY = 30_000
 
 
 class SceneNet(Overview):
@@ -26,8 +27,15 @@ class SceneNet(Overview):
         return self.verdict(self.describe(points, mask)[0])[:, 0]
 
 
-def is_scene(scan: Scan) -> bool:
-    return _fills_a_camera(scan.points) or scene_probability(scan) > _SURE
+def recognise(scan: Scan) -> bool | None:
+    """Return True for a scene, False for an object, and None if only the scan's layout can tell."""
+    probability = scene_probability(scan)
+    if probability > _SURE or _fills_a_camera(scan.points):
+        return True
+    # A large fused scan of an object lacks little, so less is lost by taking it for a scene.
+    if scan.sensor is not None or len(scan.points) < _MANY or probability < _UNLIKELY:
+        return False
+    return True if probability > _LIKELY else None
 
 
 @torch.inference_mode()

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage, sparse
 
 from pcctool.completion.frame import Frame, cell_keys
-from pcctool.completion.surface import local_planes
+from pcctool.completion.surface import local_normals
 from pcctool.ops.neighbours import median_spacing, nearest
 
 _CELL = 1 / 60
@@ -30,6 +30,10 @@ class Layout(NamedTuple):
     objects: list[np.ndarray]  # rows of each, largest first
     bounds: list[Plane]  # floor, ceiling and outer walls, in the scan's coordinates: nothing lies behind them
 
+    def is_furnished_room(self, points: int) -> bool:
+        """Tell whether the scan's points are mostly of walls and floor, with several things before them."""
+        return len(self.bounds) >= 2 and len(self.objects) >= 2 and sum(map(len, self.objects)) < 0.3 * points
+
     def encloses(self, points: np.ndarray) -> np.ndarray:
         return np.all([np.ones(len(points), bool), *(plane.height(points) >= 0 for plane in self.bounds)], axis=0)
 
@@ -38,7 +42,8 @@ def find_objects(xyz: np.ndarray, trusted: np.ndarray, rng: np.random.Generator)
     """Lay out a scene (N, 3), whose scale is judged from its `trusted` rows."""
     centre = np.median(xyz[trusted], axis=0)
     frame = Frame(centre, np.eye(3), float(np.median(np.linalg.norm(xyz[trusted] - centre, axis=1))))
-    points = frame.to_model(xyz)
+    with np.errstate(invalid="ignore", over="ignore"):
+        points = frame.to_model(xyz)
     rows = np.flatnonzero((np.abs(points) < _REACH).all(axis=1))
     side = max(_CELL, median_spacing(points[trusted], 5000))
     first, cell = np.unique(cell_keys(points[rows], side), return_index=True, return_inverse=True)[1:]
@@ -60,7 +65,7 @@ def find_objects(xyz: np.ndarray, trusted: np.ndarray, rng: np.random.Generator)
 
 def _structure(cells: np.ndarray, slack: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, list[Plane], float]:
     """Find ground and walls. Returns each cell's distance from them in slacks, the outer ones, and the top length."""
-    normals = local_planes(cells, cells, 24)[1]
+    normals = local_normals(cells, cells, 24)
     free, clearance = np.ones(len(cells), bool), np.full(len(cells), 1e6)
     bounds: list[Plane] = []
     widest = 0.0

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from pcctool.errors import PcctoolError
 
-_JSON_KEYS = {"center", "size", "yaw"}
-_JSON_NOTES = {"id", "label", "name", "class", "type", "category", "score"}
+_OTHER_TURNS = re.compile("rot|head|angle|theta|orient|quat|euler|pitch|roll|yaw.|^r[xyz]?$")  # must not pass unheeded
+_FORMS = 'JSON such as [{"center": [x, y, z], "size": [l, w, h], "yaw": 0}], KITTI labels, or 8 lines of x y z a box'
 _KITTI_COLUMNS = (15, 16)  # a detector's output adds a score
 
 
@@ -49,16 +49,18 @@ def read_boxes(path: str | Path, calibration: str | Path | None = None) -> list[
     try:
         text = _text(path)
         if text.lstrip().startswith(("[", "{")):
-            return _from_json(json.loads(text))
+            return _from_json(json.loads(text.lower().replace("centre", "center")))
         rows = [re.split(r"[\s,;]+", line.strip(" \t,;")) for line in text.splitlines()]
-        rows = [row for row in rows if row[0] and not row[0].startswith("#")]
+        rows = [row for row in rows if row[0] and not row[0].startswith("#") and row[0].lower() != "x"]
         if all(len(row) == 3 for row in rows):
             return _from_corners(np.array(rows, float))
         if all(len(row) in _KITTI_COLUMNS for row in rows):
             return _from_kitti(rows, Path(calibration or path.absolute().parent.parent / "calib" / path.name))
-        raise PcctoolError("expected JSON, KITTI labels (15 values a line) or corners (8 lines of x y z a box)")
-    except (PcctoolError, ValueError, TypeError) as error:
+        raise ValueError("its lines have neither 3 nor 15 values")
+    except (PcctoolError, OSError) as error:
         raise PcctoolError(f"boxes in {path}: {error}") from error
+    except (ValueError, TypeError) as error:
+        raise PcctoolError(f"boxes in {path}: expected {_FORMS} ({error})") from error
 
 
 def _text(path: Path) -> str:
@@ -69,8 +71,9 @@ def _from_json(content: Any) -> list[Box]:
     entries = content.get("boxes", [content]) if isinstance(content, dict) else content
     boxes = []
     for number, entry in enumerate(entries, 1):
-        entry = {key.lower().replace("centre", "center"): value for key, value in dict(entry).items()}
-        if not {"center", "size"} <= entry.keys() <= _JSON_KEYS | _JSON_NOTES:
+        if not isinstance(entry, dict):
+            raise TypeError(f"box {number} has no keys")
+        if not {"center", "size"} <= entry.keys() or any(map(_OTHER_TURNS.search, entry)):
             raise PcctoolError(f"box {number} has the keys {sorted(entry)}; expected center, size and optionally yaw")
         yaw = float(entry.get("yaw", 0))
         if abs(yaw) > 2 * np.pi + 0.01:

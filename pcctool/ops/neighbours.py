@@ -32,9 +32,14 @@ def nearest(query: np.ndarray, reference: np.ndarray, k: int = 1) -> tuple[np.nd
     return NeighbourIndex(reference.astype(np.result_type(query, reference), copy=False), k).query(query)
 
 
+def distinct_rows(points: np.ndarray) -> np.ndarray:
+    """Return, in order, the rows of points (N, 3) that are not copies of an earlier one."""
+    return _first_copies(points, _row_hashes(points), 1)
+
+
 def median_spacing(points: np.ndarray, samples: int = 50_000) -> float:
     """Return the median distance from a finite point to the nearest different one, or 0 if all coincide."""
-    distinct = points[_first_copies(points, _row_hashes(points), 1)]
+    distinct = points[distinct_rows(points)]
     if len(distinct) < 2:
         return 0.0
     probes = np.random.default_rng(0).choice(len(distinct), min(samples, len(distinct)), replace=False)
@@ -43,8 +48,17 @@ def median_spacing(points: np.ndarray, samples: int = 50_000) -> float:
 
 def plane_normals(neighbourhoods: np.ndarray) -> np.ndarray:
     """Return the unit normals (N, 3), of either sign, of the planes that best fit groups of points (N, K, 3)."""
-    centred = neighbourhoods - neighbourhoods.mean(axis=1, keepdims=True)
-    return np.linalg.eigh(centred.transpose(0, 2, 1) @ centred)[1][..., 0]
+    centred = neighbourhoods - np.einsum("nkd->nd", neighbourhoods)[:, None] / neighbourhoods.shape[1]
+    spread = np.ascontiguousarray((centred.mT @ centred).transpose(1, 2, 0), np.float64)
+    spread = spread / (np.trace(spread) + 1e-300) + 1e-9 * np.eye(3)[..., None]
+    # The adjugate's largest eigenvector is the spread's smallest, and repeated squaring leaves only that. This is
+    # several times quicker than eigh on so many small matrices.
+    power = np.ascontiguousarray(np.cross(spread[[1, 2, 0]], spread[[2, 0, 1]], axis=1))
+    for _ in range(8):
+        power /= np.trace(power)
+        power = np.einsum("abn,bcn->acn", power, power)
+    normals = power[power.diagonal().argmax(axis=1), :, np.arange(len(centred))]
+    return (normals / np.linalg.norm(normals, axis=1, keepdims=True)).astype(centred.dtype)
 
 
 def _row_hashes(points: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The training loop: it runs for a time budget and resumes from its checkpoint after a kill."""
 
+import hashlib
 import pickle
 import time
 from collections.abc import Callable
@@ -35,13 +36,14 @@ class Run:
     seconds: float
     seed: int = 0
     report: Callable[[Progress], None] = lambda progress: None
-    save_every: float = 60.0
+    data: str = ""  # names the training data, so that another run does not take this checkpoint
 
 
 def fit(model: nn.Module, losses: Losses, run: Run, *, lr: float, weight_decay: float = 0.02) -> Progress:
     """Train `model` in place on the sum of `losses`, which draws one batch from the generator it is given."""
     solvers = optimisers(model, lr, weight_decay)
-    progress = _resume(run.checkpoint, model, solvers) if run.checkpoint.exists() else Progress(0, 0.0, {})
+    recipe = _recipe(model, run)
+    progress = _resume(run.checkpoint, recipe, model, solvers) if run.checkpoint.exists() else Progress(0, 0.0, {})
     started, saved = time.monotonic() - progress.seconds, progress.seconds
     model.train()
     while progress.seconds < run.seconds:
@@ -51,30 +53,40 @@ def fit(model: nn.Module, losses: Losses, run: Run, *, lr: float, weight_decay: 
         model.zero_grad()
         torch.stack(list(terms.values())).sum().backward()
         if not nn.utils.clip_grad_norm_(model.parameters(), 1.0).isfinite():
-            raise PcctoolError(f"training diverged at step {step}; check the data, then resume with another --seed")
+            raise PcctoolError(f"training diverged at step {step}; check the data, and delete the checkpoint")
         for solver in solvers:
             solver.param_groups[0]["lr"] = rate
             solver.step()
         weight = max(1 / step, 0.01)
         means = {name: (1 - weight) * progress.losses.get(name, 0) + weight * terms[name].item() for name in terms}
         progress = Progress(step, time.monotonic() - started, means)
-        if progress.seconds >= min(saved + run.save_every, run.seconds):
-            _save(run.checkpoint, model, solvers, progress)
+        if progress.seconds >= min(saved + min(60, 1 + saved / 4), run.seconds):
+            _save(run.checkpoint, recipe, model, solvers, progress)
             saved = progress.seconds
         run.report(progress)
     model.eval()
     return progress
 
 
-def _save(path: Path, model: nn.Module, solvers: list[torch.optim.Optimizer], progress: Progress) -> None:
+def _recipe(model: nn.Module, run: Run) -> str:
+    """Return a fingerprint of what a run starts from."""
+    digest = hashlib.sha256(repr((run.data, run.seed)).encode())
+    for weight in model.parameters():
+        digest.update(weight.detach().cpu().numpy().tobytes())
+    return digest.hexdigest()
+
+
+def _save(path: Path, recipe: str, model: nn.Module, solvers: list[torch.optim.Optimizer], progress: Progress) -> None:
     state = {"model": model.state_dict(), "solvers": [s.state_dict() for s in solvers], "progress": vars(progress)}
     with atomic_write(path) as file:
-        torch.save(state, file)
+        torch.save(state | {"recipe": recipe}, file)
 
 
-def _resume(path: Path, model: nn.Module, solvers: list[torch.optim.Optimizer]) -> Progress:
+def _resume(path: Path, recipe: str, model: nn.Module, solvers: list[torch.optim.Optimizer]) -> Progress:
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
+        if state["recipe"] != recipe:
+            raise PcctoolError(f"{path} is from other data, seed or first weights; delete it, or choose another -o")
         model.load_state_dict(state["model"])
         for solver, stored in zip(solvers, state["solvers"], strict=True):
             solver.load_state_dict(stored)

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 
 from pcctool.errors import PcctoolError
-from pcctool.training.scanner import Mesh
+from pcctool.formats import read
+from pcctool.open3d_bridge import import_open3d
+from pcctool.training.scanner import Mesh, joined
 
 MESH_SUFFIXES = (".glb", ".gltf", ".obj", ".off", ".ply", ".stl")
 _CORPUS_KEYS = ("vertices", "faces", "vertex_offsets", "face_offsets")
@@ -38,17 +41,29 @@ def _corpus(path: Path) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     try:
         with np.load(path) as corpus:
             vertices, faces, v, f = (corpus[key] for key in _CORPUS_KEYS)
-    except (ValueError, KeyError, TypeError, EOFError) as error:
+    except (ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
         raise PcctoolError(f"expected a folder of meshes, or an .npz with {', '.join(_CORPUS_KEYS)}") from error
     for i in range(len(v) - 1):
         yield f"mesh {i}", vertices[v[i] : v[i + 1]].astype(np.float64), faces[f[i] : f[i + 1]].astype(np.int64)
 
 
 def _folder(folder: Path) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    import open3d
-
     for path in sorted(folder.rglob("*")):
         if path.suffix.lower() in MESH_SUFFIXES and not path.name.startswith("."):
-            with open3d.utility.VerbosityContextManager(open3d.utility.VerbosityLevel.Error):
-                mesh = open3d.io.read_triangle_mesh(path)
-            yield str(path.relative_to(folder)), np.array(mesh.vertices), np.array(mesh.triangles, np.int64)
+            name = str(path.relative_to(folder))
+            try:
+                yield name, *_read_mesh(path)
+            except PcctoolError as error:
+                raise PcctoolError(f"{name}: {error}") from error
+
+
+def _read_mesh(path: Path) -> Mesh:
+    open3d = import_open3d()
+    with open3d.utility.VerbosityContextManager(open3d.utility.VerbosityLevel.Error):
+        if path.suffix.lower() == ".ply":
+            read(path)  # refuses a truncated file, of which Open3D would return a part
+            parts = [open3d.io.read_triangle_mesh(path)]
+        else:  # read_triangle_mesh would drop quads
+            parts = [part.mesh for part in open3d.io.read_triangle_model(str(path)).meshes]
+    parts = parts or [open3d.geometry.TriangleMesh()]
+    return joined([Mesh(np.array(part.vertices), np.array(part.triangles, np.int64)) for part in parts])

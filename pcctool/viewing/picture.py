@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from pcctool.cloud import PointCloud
+from pcctool.cloud import PointCloud, axis_direction
 from pcctool.comparison import finite_part
 from pcctool.errors import UsageError
 from pcctool.viewing.paint import Paint, paint, ramp
@@ -51,11 +51,9 @@ def picture(
 
 def upright_axes(up: str) -> np.ndarray:
     """Return the rotation that turns the named axis, such as "y" or "-z", into +z."""
-    axis = up.lower().removeprefix("-" if up.startswith("-") else "+")
-    if axis not in ("x", "y", "z"):
-        raise UsageError(f"{up!r} is not an axis; give --up one of x, y, z, -x, -y and -z")
-    sign = -1 if up.startswith("-") else 1
-    return np.roll(np.eye(3), 2 - "xyz".index(axis), axis=0) * [[1], [sign], [sign]]
+    top = axis_direction(up)
+    across = np.roll(np.abs(top), 1)
+    return np.stack([across, np.cross(top, across), top])
 
 
 def _thinned(cloud: PointCloud) -> PointCloud:

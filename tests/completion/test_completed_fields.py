@@ -79,6 +79,7 @@ def test_integer_coordinates_are_rounded_and_never_wrap(chair):
     result = pcctool.complete(voxels)
     assert result.fields["x"].dtype == np.uint8 and len(result) > len(voxels)
     assert result.xyz[:, :2].max() < 150
+    assert len(np.unique(result.xyz[len(voxels) :], axis=0)) == len(result) - len(voxels)
 
 
 def test_las_output_keeps_its_scale(chair, tmp_path):

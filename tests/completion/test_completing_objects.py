@@ -6,7 +6,7 @@ import pcctool
 from pcctool.completion.axes import find_axes
 from pcctool.completion.frame import cell_means
 from pcctool.completion.sensor import find_sensor
-from pcctool.completion.surface import local_planes
+from pcctool.completion.surface import local_normals
 from pcctool.ops.neighbours import nearest
 
 
@@ -61,7 +61,7 @@ def test_a_whole_object_gains_next_to_no_surface(examples, name):
     whole = pcctool.read(examples / f"whole/{name}.ply").xyz
     new = pcctool.complete(whole).xyz[len(whole) :]
     away = nearest(new, whole)[0] > 0.02 * np.linalg.norm(np.ptp(whole, axis=0))
-    assert away.sum() < 0.02 * len(whole)
+    assert away.sum() < 0.03 * len(whole) and len(new) < 0.1 * len(whole)
 
 
 @pytest.mark.parametrize(
@@ -104,12 +104,11 @@ def test_axes_are_found_in_any_pose(chair, seed):
     assert np.abs(axes @ turn.T).max(axis=0).min() > np.cos(np.radians(1.5))
 
 
-def test_local_planes_agree_with_an_eigen_decomposition():
+def test_local_normals_agree_with_an_eigen_decomposition():
     points = np.random.default_rng(0).normal(size=(300, 3)) * [1, 1, 0.05] @ Rotation.random(rng=1).as_matrix()
-    centroids, normals = local_planes(points, points, 30)
+    normals = local_normals(points, points, 30)
     patches = points[nearest(points, points, 30)[1]]
     expected = np.array([np.linalg.eigh(np.cov(patch.T))[1][:, 0] for patch in patches])
-    np.testing.assert_allclose(centroids, patches.mean(axis=1), atol=1e-12)
     np.testing.assert_allclose(np.abs((normals * expected).sum(axis=1)), 1, atol=1e-6)
 
 

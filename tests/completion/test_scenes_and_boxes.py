@@ -36,8 +36,9 @@ def test_boxes_are_completed_in_place_and_numbered(room):
 
 
 def test_boxes_in_another_frame_are_refused(room):
-    with pytest.raises(PcctoolError, match="no point lies in any"):
+    with pytest.raises(PcctoolError, match="no box lies near"):
         pcctool.complete(room[0], boxes=[Box.upright([800, 400, 460], [460, 460, 920])])
+    assert len(pcctool.complete(room[0], boxes=[Box.upright([1, -1, 1.8], [0.1, 0.1, 0.1])])) == len(room[0])
 
 
 @pytest.mark.parametrize(("scene", "seed"), [(True, 0), (None, 1), (None, 2)])

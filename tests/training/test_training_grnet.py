@@ -55,6 +55,7 @@ def test_every_weight_gets_a_gradient_and_the_losses_fall():
     torch.manual_seed(0)
     model = CompactGRNet(Architecture(16, (16, 16, 32), (1, 1, 1), 32))
     batch = Examples([CUBE]).batch(2, np.random.default_rng(0), torch.device("cpu"))
+    batch.sensor[0] = 1
     solvers, totals = optimisers(model, 3e-3, 0), []
     for _ in range(25):
         total = sum(losses(model, batch, np.random.default_rng(0)).values())
@@ -84,7 +85,7 @@ def test_a_killed_run_resumes_where_it_was(tmp_path, monkeypatch):
         def loss(rng):
             return {"size": model(torch.from_numpy(rng.random((4, 16), np.float32))).square().mean()}
 
-        assert fit(model, loss, Run(tmp_path / name, 20, report=report, save_every=5), lr=0.1).step == 20
+        assert fit(model, loss, Run(tmp_path / name, 20, report=report), lr=0.1).step == 20
         return model.weight
 
     with pytest.raises(Killed):
@@ -100,6 +101,13 @@ def test_the_command_trains_on_a_folder_and_its_weights_complete_a_scan(meshes, 
     ours, shipped = pcctool.complete(scan, weights=output), pcctool.complete(scan)
     assert len(ours) > len(scan) and ours.xyz.tobytes() != shipped.xyz.tobytes()
     assert "--force" in str(CliRunner().invoke(app, command).exception)
+    assert "from other data" in str(CliRunner().invoke(app, [*command, "--force", "--scratch"]).exception)
+
+
+def test_quads_are_split_not_dropped(tmp_path):
+    lines = [f"v {x} {y} {z}" for x, y, z in CORNERS] + [f"f {a} {b} {d} {c}" for a, b, c, d in SIDES + 1]
+    (tmp_path / "cube.obj").write_text("\n".join(lines))
+    assert len(load_meshes(tmp_path)[0].faces) == 12
 
 
 def test_bad_training_data_is_named(meshes, tmp_path):
