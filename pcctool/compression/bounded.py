@@ -151,7 +151,7 @@ def _in_octree(cloud: PointCloud, on: Grid, bound: float, merge: bool) -> Coded:
         sources = np.concatenate([sources, strays])
         rows, points = _inverted(sources), len(cloud)
         extras = replace(cloud, lists={name: column.take(sources) for name, column in cloud.lists.items()})
-    extras = replace(extras, meta=replace(cloud.meta, organised=None))
+    extras = replace(extras, meta=cloud.meta_for(points))
     write_table(writer, [column[strays] for column in columns], has_xyz=True)
     exact.write_extras(writer, extras)
     return Coded(writer.getvalue(), Schema.of(extras), points, rows, error)

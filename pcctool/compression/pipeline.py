@@ -147,9 +147,8 @@ def _part_to_keep(cloud: PointCloud, options: Options) -> PointCloud:
         cloud = PointCloud({name: column for name, column in cloud.fields.items() if name in AXES}, cloud.meta)
     if options.quality is None and not (options.geometry_only and options.max_error is not None):
         return cloud
-    if not (finite := cloud.finite).all():
-        return cloud.take(np.flatnonzero(finite))
-    return replace(cloud, meta=replace(cloud.meta, organised=None, elements={}))
+    cloud = replace(cloud, meta=replace(cloud.meta_for(len(cloud)), elements={}))
+    return cloud if (finite := cloud.finite).all() else cloud.take(np.flatnonzero(finite))
 
 
 def _check_memory(needed: int) -> None:
@@ -167,4 +166,4 @@ def _with_count(cloud: PointCloud, points: int) -> PointCloud:
     finite = np.flatnonzero(cloud.finite)
     if not len(finite):
         raise PcctoolError("the stream has no points to choose from; leave out --points")
-    return cloud.take(finite[dpcc.fit_count(cloud.xyz[finite], points)])
+    return replace(cloud, meta=cloud.meta_for(points)).take(finite[dpcc.fit_count(cloud.xyz[finite], points)])

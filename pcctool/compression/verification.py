@@ -10,7 +10,7 @@ import numpy as np
 from pcctool.cloud import AXES, PointCloud, Ragged
 from pcctool.compression.grid import distances
 from pcctool.compression.scales import to_bits
-from pcctool.compression.schema import Schema
+from pcctool.compression.schema import Schema, has_connections
 from pcctool.errors import PcctoolError
 
 
@@ -34,8 +34,10 @@ def check_bound(source: PointCloud, decoded: PointCloud, rows: np.ndarray, bound
     with np.errstate(all="ignore"):
         if not (unmoved | (distances(ours, theirs, bound) <= 1)).all():
             raise _broken(f"a point moved by more than {bound:g}")
-    restored = matched.fields | dict(zip(AXES, ours, strict=True))
-    check_same(source, PointCloud(restored, replace(decoded.meta, organised=source.meta.organised), matched.lists))
+    restored = PointCloud(matched.fields | dict(zip(AXES, ours, strict=True)), decoded.meta, matched.lists)
+    if not has_connections(source):  # the order was free to change, and the layout with it
+        source, restored = (replace(cloud, meta=cloud.meta_for(len(cloud))) for cloud in (source, restored))
+    check_same(source, restored)
 
 
 def _arrays(cloud: PointCloud) -> Iterator[tuple[str, np.ndarray]]:

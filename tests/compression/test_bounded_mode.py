@@ -94,6 +94,16 @@ def test_faces_keep_their_vertices():
     assert fingerprint(replace(decoded, fields=cloud.fields)) == fingerprint(cloud)
 
 
+@pytest.mark.parametrize("geometry_only", [False, True])
+def test_reordered_points_do_not_claim_to_be_an_image(geometry_only):
+    camera = {"viewportx": np.array([50], "i4"), "viewporty": np.array([20], "i4")}
+    meta = Metadata(obj_info=("num_cols 50", "num_rows 20", "kept"), organised=(20, 50), elements={"camera": camera})
+    cloud = replace(clouds.surface(1000), meta=meta)
+    decoded = decode(encode(cloud, max_error=0.01, geometry_only=geometry_only, verify=True))
+    assert (decoded.meta.obj_info, decoded.meta.organised) == (("kept",), None)
+    assert decoded.viewport == (None if geometry_only else (1, 1000))
+
+
 def test_a_lattice_that_satisfies_the_bound_is_used():
     cloud = clouds.voxels()
     decoded = decode(encode(cloud, max_error=3**0.5 / 2, geometry_only=True))
