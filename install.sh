@@ -25,5 +25,5 @@ python3 -m venv .venv
 .venv/bin/pip install --quiet --editable "$project"
 
 if [ "${1:-}" = --test ]; then
-  .venv/bin/pytest
+  .venv/bin/pytest -n 2
 fi
