@@ -42,7 +42,7 @@ def encode_to_quality(network: Network, xyz: np.ndarray, quality: int, stored: R
     if np.abs(stored(probes := xyz[:: len(xyz) // 1000 + 1] + aim * 0.37) - probes).max() < aim / 50:
         stored = np.asarray  # too fine to matter, so spare the copies
     if size < 1.5 and _on_lattice(xyz, spacing):  # any size near the lattice's own would beat against it
-        size, tuning, patience = 1.0, tuning._replace(pruning=2.0), 1
+        size, patience = 1.0, 1
     elif len(sample := _sample(xyz, 16 * size * spacing, int(12_000 * size**0.9))) < len(xyz) / 2:
         size, tuning = _search(network, sample, stored, spacing, aim, size, tuning, patience)[1:]
     trial = _search(network, xyz, stored, spacing, aim, size, tuning, patience)[0]

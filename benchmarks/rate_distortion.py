@@ -1,0 +1,155 @@
+"""Measure `encode --quality` beside G-PCC, Draco and a voxel grid; print Markdown tables and plot the curves.
+
+Example: python -m benchmarks.rate_distortion scans/ -o docs/dpcc-rate-distortion.png
+
+rate_distortion_peers.csv records G-PCC and Draco by file name; docs/dpcc.md says where those scans come from.
+"""
+
+from __future__ import annotations
+
+import argparse
+import csv
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from safetensors.numpy import save_file
+
+import pcctool
+from pcctool import compression
+from pcctool.comparison.metrics import Match
+from pcctool.compression import octree, tiles
+from pcctool.compression.dpcc.quality import AIMS
+from pcctool.compression.dpcc.weights import load_weights
+from pcctool.ops.neighbours import median_spacing
+
+PEERS = list(csv.DictReader(Path(__file__).with_name("rate_distortion_peers.csv").read_text().splitlines()))
+DENSITY_RADIUS = 4  # spacings, as in `pcctool compare`
+
+
+class Result(NamedTuple):
+    error: float  # D1, in spacings
+    bits: float  # per point
+    ratio: float  # bytes over G-PCC's at the same error; NaN beyond its curve
+    encode_speed: float  # points per CPU second
+    decode_speed: float
+
+
+class Row(NamedTuple):
+    scan: str
+    quality: int
+    ours: Result
+    without_latents: Result
+    density: float
+    grid_density: float
+
+
+def peer_curve(scan: str, peer: str) -> np.ndarray:
+    """Return a peer's errors, ascending, and its bits per point."""
+    rows = [row for row in PEERS if (row["scan"], row["peer"]) == (scan, peer)]
+    return np.array(sorted((float(row["d1_over_spacing"]), float(row["bits_per_point"])) for row in rows)).T
+
+
+def round_trip(scan: str, xyz: np.ndarray, quality: int, weights: Path | None) -> tuple[Result, Match]:
+    start = time.process_time()
+    data = compression.encode(pcctool.PointCloud.from_xyz(xyz), quality=quality, weights=weights)
+    middle = time.process_time()
+    decoded = compression.decode(data, weights=weights)
+    speeds = len(xyz) / (middle - start), len(xyz) / (time.process_time() - middle)
+    match = Match.of(xyz, decoded.xyz)
+    error, bits = np.sqrt(match.d1_error()) / median_spacing(xyz), 8 * len(data) / len(xyz)
+    theirs = np.exp(np.interp(np.log(error), *np.log(peer_curve(scan, "G-PCC")), left=np.nan, right=np.nan))
+    return Result(error, bits, bits / theirs, *speeds), match
+
+
+def voxel_grid(xyz: np.ndarray, bits: float, step: float) -> np.ndarray:
+    """Return the centres of the grid that our octree coder stores in about `bits` per point."""
+    for _ in range(6):
+        cells = tiles.group_cells(np.rint((xyz - xyz.min(axis=0)) / step).astype(np.int64))[0]
+        centres, excess = (
+            cells * step + xyz.min(axis=0),
+            8 * (len(octree.encode_cells(cells)[0]) + 25) / len(xyz) / bits,
+        )
+        if abs(excess - 1) < 0.05:
+            break
+        step *= excess**0.55
+    return centres
+
+
+def measure(path: Path, without_latents: Path) -> Iterator[Row]:
+    xyz = pcctool.read(path).xyz
+    spacing = median_spacing(xyz)
+    for quality, aim in AIMS.items():
+        ours, match = round_trip(path.stem, xyz, quality, None)
+        grid = Match.of(xyz, voxel_grid(xyz, ours.bits, 3.5 * aim * spacing))
+        densities = (pair.density(DENSITY_RADIUS * spacing).counts for pair in (match, grid))
+        yield Row(path.stem, quality, ours, round_trip(path.stem, xyz, quality, without_latents)[0], *densities)
+
+
+def print_table(title: str, rows: list[Row], value: Callable[[Row], float], digits: int) -> None:
+    """Print a value by scan and quality, with geometric means."""
+    scans = list(dict.fromkeys(row.scan for row in rows))
+    logs = np.log([value(row) for row in rows]).reshape(len(scans), len(AIMS))
+    logs = np.column_stack([logs, np.nanmean(logs, axis=1)])
+    print(f"\n{title}\n\n| Scan | {' | '.join(map(str, AIMS))} | Mean |\n| --- |{' ---: |' * (len(AIMS) + 1)}")
+    for name, line in zip([*scans, "Mean"], np.exp([*logs, np.nanmean(logs, axis=0)]), strict=True):
+        print(f"| {name} | {' | '.join('' if np.isnan(cell) else f'{cell:.{digits}f}' for cell in line)} |")
+
+
+def plot(rows: list[Row], output: Path) -> None:
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
+
+    scans = list(dict.fromkeys(row.scan for row in rows))
+    figure = Figure(figsize=(13, 3.1 * -(-len(scans) // 4)), layout="constrained")
+    for axes, scan in zip(figure.subplots(-(-len(scans) // 4), 4).flat, scans, strict=False):
+        own = [row for row in rows if row.scan == scan]
+        for peer, colour in (("Draco", "tab:gray"), ("G-PCC", "tab:orange")):
+            errors, bits = peer_curve(scan, peer)
+            axes.loglog(bits[errors > 0.4], errors[errors > 0.4], "s-", color=colour, label=peer, markersize=4)
+        for label, line, results in (
+            ("pcctool", "o-", [row.ours for row in own]),
+            ("without latent features", ":", [row.without_latents for row in own]),
+        ):
+            axes.loglog([r.bits for r in results], [r.error for r in results], line, color="tab:blue", label=label)
+        axes.set_yticks([0.5, 1, 2, 4], ["0.5", "1", "2", "4"])
+        axes.minorticks_off()
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.set_title(scan)
+        axes.grid(alpha=0.3)
+    figure.supxlabel("bits per point")
+    figure.supylabel("D1 error / point spacing")
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    figure.savefig(output, dpi=90)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.rate_distortion", description=__doc__)
+    parser.add_argument("scans", type=Path, help="a folder with some of the scans that the peers were recorded on")
+    parser.add_argument("-o", "--output", type=Path, required=True, help="the picture to write")
+    arguments = parser.parse_args()
+    paths = [path for path in sorted(arguments.scans.glob("*.ply")) if path.stem in {row["scan"] for row in PEERS}]
+    if not paths:
+        parser.error(f"{arguments.scans} has none of the scans in rate_distortion_peers.csv")
+    with tempfile.TemporaryDirectory() as folder:
+        layers = {name: values * (not name.endswith(".latent")) for name, values in load_weights(None).layers.items()}
+        save_file(layers, silenced := Path(folder, "silenced.safetensors"))
+        round_trip(paths[0].stem, pcctool.read(paths[0]).xyz[:2000], 3, None)  # loads the compiled code
+        rows = [row for path in paths for row in measure(path, silenced)]
+    print_table("Bytes over G-PCC's", rows, lambda row: row.ours.ratio, 2)
+    print_table("The same without latent features", rows, lambda row: row.without_latents.ratio, 2)
+    print_table("Bits per point", rows, lambda row: row.ours.bits, 3)
+    print_table("Error over its aim", rows, lambda row: row.ours.error / AIMS[row.quality], 2)
+    print_table("Density error", rows, lambda row: row.density, 2)
+    print_table("Density error of a voxel grid of equal size", rows, lambda row: row.grid_density, 2)
+    print_table("Encoding, 1,000 points per CPU second", rows, lambda row: row.ours.encode_speed / 1000, 0)
+    print_table("Decoding, 1,000 points per CPU second", rows, lambda row: row.ours.decode_speed / 1000, 0)
+    plot(rows, arguments.output)
+
+
+if __name__ == "__main__":
+    main()
