@@ -34,11 +34,12 @@ def test_decode_a_latent(tmp_path):
 
 
 def test_convert_a_folder(tmp_path):
+    names = sorted(path.stem + ".pcd" for path in (ROOT / "examples/scans").glob("*.ply"))
     for status in ("done", "skipped"):
         run_script("convert-a-folder.sh", tmp_path)
         lines = (tmp_path / "report.jsonl").read_text().splitlines()
-        assert [json.loads(line)["status"] for line in lines] == [status] * 3
-    assert sorted(path.name for path in (tmp_path / "pcd").iterdir()) == ["cabinet.pcd", "chair.pcd", "vase.pcd"]
+        assert [json.loads(line)["status"] for line in lines] == [status] * len(names)
+    assert sorted(path.name for path in (tmp_path / "pcd").iterdir()) == names
 
 
 def test_the_python_page_runs(tmp_path, monkeypatch):
