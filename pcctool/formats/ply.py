@@ -1,4 +1,4 @@
-"""PLY. plyfile serves plain binary files and Open3D large plain text; the rest is done on NumPy arrays."""
+"""PLY. plyfile serves plain binary files; the rest is done on NumPy arrays."""
 
 import io
 from dataclasses import replace
@@ -9,7 +9,7 @@ import plyfile
 
 from pcctool.cloud import Metadata, PointCloud, Ragged
 from pcctool.errors import PcctoolError
-from pcctool.formats import notes, ply_lists, ply_open3d
+from pcctool.formats import notes, ply_lists
 from pcctool.formats.catalogue import WriteOptions
 from pcctool.formats.columns import (
     Columns,
@@ -54,8 +54,6 @@ def read(stream: BinaryIO, format: str) -> PointCloud:
 
 
 def _read_ascii(stream: BinaryIO, header: Header, points: int) -> dict[str, Table]:
-    if ply_open3d.suits(stream, header) and (columns := ply_open3d.read(stream, header)):
-        return {header.elements[0].name: {**columns}}
     reader = RowReader(stream, header.lines)
     tables: dict[str, Table] = {}
     for element in header.elements:

@@ -18,7 +18,6 @@ from laspy.vlrs.vlrlist import VLRList
 from pcctool import formats
 from pcctool.cloud import AXES, COLOUR, Metadata, PointCloud, as_cloud
 from pcctool.errors import PcctoolError
-from pcctool.formats import ply_open3d
 from pcctool.summary import summarise
 
 RGB = dict.fromkeys(COLOUR, "u1")
@@ -70,22 +69,14 @@ def test_plyfile_sees_our_faces(encoding):
 
 
 @pytest.fixture
-def large_text_ply(tmp_path, monkeypatch):
-    monkeypatch.setattr(ply_open3d, "MIN_VALUES", 1)
+def text_ply(tmp_path):
     formats.write(cloud := scan(**NORMALS, **RGB), tmp_path / "a.ply", encoding="ascii")
     return cloud, tmp_path / "a.ply"
 
 
-def test_open3d_reads_large_text_ply(large_text_ply, monkeypatch, capfd):
-    cloud, path = large_text_ply
-    monkeypatch.setattr("pcctool.formats.ply.RowReader", None)
-    assert_same_columns(formats.read(path).fields, cloud.fields)
-    assert capfd.readouterr() == ("", "")
-
-
 @pytest.mark.parametrize("word", [b"1.2.3", b"", b"1 1", b"300"])
-def test_open3d_is_not_trusted_with_a_bad_row(large_text_ply, word, capfd):
-    _, path = large_text_ply
+def test_a_bad_row_that_open3d_would_pass_is_refused(text_ply, word, capfd):
+    _, path = text_ply
     lines = path.read_bytes().split(b"\n")
     lines[30] = lines[30].rpartition(b" ")[0] + b" " + word
     path.write_bytes(b"\n".join(lines))
@@ -94,8 +85,8 @@ def test_open3d_is_not_trusted_with_a_bad_row(large_text_ply, word, capfd):
     assert not capfd.readouterr().out
 
 
-def test_without_open3d_files_work_and_the_rest_gives_the_install_line(large_text_ply, monkeypatch, tmp_path):
-    cloud, path = large_text_ply
+def test_without_open3d_files_work_and_the_rest_gives_the_install_line(text_ply, monkeypatch, tmp_path):
+    cloud, path = text_ply
     (tmp_path / "open3d.py").write_text("raise ImportError('libGL.so.1: cannot open shared object file')")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "open3d")
