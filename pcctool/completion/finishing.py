@@ -11,9 +11,9 @@ from pcctool.completion.surface import Surface, along_planes, one_per_cell
 from pcctool.jit import jit
 from pcctool.ops.neighbours import nearest, plane_normals
 
-_LEAST_PLAUSIBLE = 0.25
+_LEAST_PLAUSIBLE, _LIKELY = 0.2, 0.5  # chances of true surface within 2%
 _NEIGHBOURS, _FLATTENINGS = 24, 2
-_CLOSEST, _WIDEST = 0.003, 0.022  # spacing at a confidence of 1 and of 0
+_CLOSEST, _WIDEST = 0.003, 0.02  # spacing at a confidence of 1 and of 0
 _SURE, _CHILDREN, _BROOD = 0.75, 2, 0.006  # points this sure get so many more, this near to them
 _HIDDEN = 0.015  # new surface starts this far from the scan; nearer points only fill in between its rays
 _NEARLY_WHOLE, _HOLE = 0.3, 0.02  # the most that such a scan lacks, as a share of its area, and its smallest hole
@@ -45,7 +45,7 @@ def _wanted(points: np.ndarray, plausible: np.ndarray, gaps: np.ndarray, scan: S
     seen, kept = scan.canonical[1], plausible > _LEAST_PLAUSIBLE
     lacking = len(one_per_cell(points[kept & (gaps > _HIDDEN)], _HIDDEN)) / len(one_per_cell(seen, _HIDDEN))
     if scan.sensor is None and lacking < _NEARLY_WHOLE:  # only its holes are filled
-        return (plausible > 2 * _LEAST_PLAUSIBLE) & (gaps > _HOLE)
+        return (plausible > _LIKELY) & (gaps > _HOLE)
     dense = len(scan.points) > 3 * len(seen)
     return kept & (gaps > (DETAIL if dense else _CLOSEST))
 

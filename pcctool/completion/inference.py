@@ -13,7 +13,7 @@ from pcctool.completion.scan import Scan
 from pcctool.completion.surface import Surface
 from pcctool.formats.boxes import Box
 
-_COARSE_POINTS = 12_000
+_COARSE_POINTS = 10_000
 _LEAST_OCCUPANCY = 0.02
 _CHUNK = 2000  # points whose features stay in the CPU's cache
 
