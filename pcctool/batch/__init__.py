@@ -21,7 +21,7 @@ def run(
     yield from plan.settled
     if not plan.units:
         return
-    little = sum(unit.size for unit in plan.units) < command.bytes_per_worker
+    little = not command.workers_repaid(plan.units)
     if settings.scheduler:
         from pcctool.batch.cluster import run_on_dask
 

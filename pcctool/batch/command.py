@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
@@ -55,7 +55,12 @@ class Command:
     marker: str = ""  # ".completed" makes scan.completed.ply of scan.ply
     adds_fields: bool = False  # if so, PLY is the default for inputs whose format has fixed columns
     bytes_per_worker: int = 1 << 20  # the least input for which starting one more worker pays
+    least_bytes: int = 0  # a smaller input takes as long as one of this size
     max_workers: int | None = None  # a cap on the default of --jobs, such as 1 on a GPU
+
+    def workers_repaid(self, units: Sequence[Unit]) -> int:
+        """Return how many workers have enough to do to repay starting them."""
+        return sum(max(unit.size, self.least_bytes) for unit in units) // self.bytes_per_worker
 
     def default_format(self, source_format: str | None) -> str:
         """Return the format of an output cloud when neither --to nor -o gives one."""

@@ -109,7 +109,7 @@ def run_in_workers(
 
 def default_jobs(command: Command, units: Sequence[Unit]) -> int:
     """Return as many workers as the cores, the amount of work and the memory justify."""
-    limits = [thread_count(), sum(unit.size for unit in units) // command.bytes_per_worker]
+    limits = [thread_count(), command.workers_repaid(units)]
     if command.max_workers:
         limits.append(command.max_workers)
     if hasattr(os, "sysconf"):

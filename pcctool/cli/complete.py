@@ -87,6 +87,7 @@ def complete(
         partial(_complete, boxes and boxes.absolute(), calib and calib.absolute(), options),
         marker=".completed",
         adds_fields=True,
+        least_bytes=200_000,
         max_workers=1 if device == DeviceName.cuda else None,
     )
 
