@@ -15,6 +15,7 @@ from pcctool.formats.boxes import Box
 
 _COARSE_POINTS = 10_000
 _LEAST_OCCUPANCY = 0.02
+_OVERRULES_SENSOR = 0.6
 _CHUNK = 2000  # points whose features stay in the CPU's cache
 
 
@@ -39,9 +40,12 @@ class CompactCompleter:
         uniform = points.new_tensor(scan.rng.random((1, _COARSE_POINTS, 4), np.float32))
         coarse = model.sample(volume, occupancy * (occupancy > _LEAST_OCCUPANCY) * (1 - volume.scan), uniform)
         refined = [model.refine(volume, chunk) for chunk in coarse.split(_CHUNK, dim=1)]
-        moved, logits = (torch.cat(parts, dim=1)[0].cpu() for parts in zip(*refined, strict=True))
+        moved, logits = (torch.cat(parts, dim=1) for parts in zip(*refined, strict=True))
+        chances = logits.sigmoid()
+        # No return can also mean an occluder or dark paint, so sure points may stay where the sensor saw nothing.
+        chances[(volume.image.shadow(moved) <= -1) & (chances[..., 0] < _OVERRULES_SENSOR)] = 0
         order = scan.rng.permutation(_COARSE_POINTS)
-        return moved.double().numpy()[order], logits.sigmoid().numpy()[order]
+        return moved[0].double().cpu().numpy()[order], chances[0].cpu().numpy()[order]
 
 
 def _guided(predicted: Tensor, box: Box, frame: Frame) -> Tensor:
