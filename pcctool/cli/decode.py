@@ -7,14 +7,15 @@ from typing import Annotated
 import typer
 
 from pcctool.batch import Command, Input, Result, StreamReader
-from pcctool.cli.shared import Device, DeviceName, file_command
+from pcctool.cli.shared import DeviceName, file_command
 from pcctool.formats.catalogue import is_stream_file
 
 
 @file_command(writes_clouds=True)
 def decode(
     points: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Thin evenly, or repeat, to exactly this many points.")
+        int | None,
+        typer.Option(min=1, metavar="N", help="Thin evenly, or repeat, to this many finite points; faces go."),
     ] = None,
     weights: Annotated[
         Path | None,
@@ -25,7 +26,7 @@ def decode(
             help="The D-PCC weights that encoding was given, or the authors' checkpoint for an .npz of latents.",
         ),
     ] = None,
-    device: Device = DeviceName.auto,
+    device: Annotated[DeviceName, typer.Option(help="For an .npz of latents; streams use the CPU.")] = DeviceName.auto,
 ) -> Command:
     """Turn compressed streams back into clouds, by default in the format that was encoded.
 

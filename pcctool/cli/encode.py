@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pcctool.batch import Command, Input, Result
-from pcctool.cli.shared import Device, DeviceName, file_command
+from pcctool.cli.shared import DeviceName, file_command
 
 if TYPE_CHECKING:
     from pcctool.cloud import PointCloud
@@ -26,12 +26,17 @@ def encode(
             metavar="DISTANCE", help="Move no point farther than this, in the scan's units; fields stay exact."
         ),
     ] = None,
-    geometry_only: Annotated[bool, typer.Option("--geometry-only", help="Keep x, y and z only.")] = False,
+    geometry_only: Annotated[
+        bool,
+        typer.Option(
+            "--geometry-only", help="Leave out the points' other fields; with --max-error, points in one cell merge."
+        ),
+    ] = False,
     weights: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, metavar="FILE", help="Your own D-PCC weights.")
     ] = None,
     verify: Annotated[bool, typer.Option("--verify", help="Decode each stream and check it before saving.")] = False,
-    device: Device = DeviceName.auto,
+    device: Annotated[DeviceName, typer.Option(help="Only checked: streams are coded on the CPU.")] = DeviceName.auto,
 ) -> Command:
     """Compress clouds. With no option, every bit comes back.
 

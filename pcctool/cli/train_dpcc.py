@@ -60,13 +60,14 @@ def dpcc(
 
 
 def _read_scans(data: Path) -> list[np.ndarray]:
+    from pcctool.batch.search import search
     from pcctool.formats import read
     from pcctool.formats.catalogue import is_cloud_file
     from pcctool.training.dpcc_patches import in_spacings
 
-    visible = (path for path in sorted(data.rglob("*")) if path.is_file() and not path.name.startswith("."))
+    paths = [Path(found.path) for found in search(str(data), is_cloud_file, None)] if data.is_dir() else [data]
     scans = []
-    for path in filter(is_cloud_file, visible) if data.is_dir() else [data]:
+    for path in paths:
         try:
             cloud = read(path)
             scans.append(in_spacings(cloud.xyz[cloud.finite]))

@@ -14,7 +14,6 @@ from typing import NamedTuple
 import numpy as np
 from safetensors.numpy import save_file
 from scipy.ndimage import gaussian_filter
-from scipy.spatial import cKDTree
 
 from pcctool.compression import context, network, occupancy, octree, tiles
 from pcctool.compression.dpcc import analysis
@@ -22,6 +21,7 @@ from pcctool.compression.grid import nearest
 from pcctool.compression.lanes import kernel
 from pcctool.compression.rangecoder import Coder
 from pcctool.formats import read
+from pcctool.ops.neighbours import median_spacing
 
 SAMPLES, BATCH, PASSES, PEAK_RATE = 1_500_000, 1024, 3, 0.003
 
@@ -69,7 +69,7 @@ def train(scans: list[Path], output: Path, seconds: float, seed: int = 0) -> Ite
 
 def _with_spacing(xyz: np.ndarray) -> tuple[np.ndarray, float]:
     xyz = np.unique(xyz[np.isfinite(xyz).all(axis=1)], axis=0)
-    return xyz, float(np.median(cKDTree(xyz).query(xyz[:: len(xyz) // 2000 + 1], 2)[0][:, 1]))
+    return xyz, median_spacing(xyz, 2000)
 
 
 def _fused_surface(random: np.random.Generator) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""D-PCC: lossy compression that keeps a scan's point count and density. Only the authors' decoder needs torch."""
+"""D-PCC: lossy compression that keeps a scan's point count and density. Its own streams decode without torch."""
 
 from __future__ import annotations
 
