@@ -1,21 +1,14 @@
 """pcctool train: make weights from your own data."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from pcctool.atomic import atomic_write
 from pcctool.cli import train_dpcc
-from pcctool.cli.report import say
 from pcctool.cli.shared import Device, DeviceName
-from pcctool.cli.training import Force, Minutes, Output, Seed, training_run
-from pcctool.errors import PcctoolError, UsageError
-
-if TYPE_CHECKING:
-    from torch import nn
+from pcctool.cli.training import Force, Minutes, Output, Scratch, Seed, Weights, naming, save_weights, training_run
+from pcctool.errors import UsageError
 
 app = typer.Typer(no_args_is_help=True, help="Train weights.\n\nExample: pcctool train grnet meshes/ -o my.safetensors")
 
@@ -27,10 +20,8 @@ def grnet(
     data: Meshes,
     output: Output,
     minutes: Minutes = 60,
-    weights: Annotated[
-        Path | None, typer.Option(exists=True, dir_okay=False, help="Start from these in place of the shipped ones.")
-    ] = None,
-    scratch: Annotated[bool, typer.Option("--scratch", help="Start from random weights.")] = False,
+    weights: Weights = None,
+    scratch: Scratch = False,
     scale: Annotated[int, typer.Option(min=1, max=4, help="With --scratch: 2 to 4 are larger, for a GPU.")] = 1,
     batch_size: Annotated[int, typer.Option(min=2, help="Scans per step.")] = 8,
     seed: Seed = 0,
@@ -46,7 +37,7 @@ def grnet(
     with training_run(data, output, minutes, seed, force) as run:
         from pcctool.bundled import bundled_weights
         from pcctool.completion.compact import Architecture, CompactGRNet
-        from pcctool.completion.weights import load_compact
+        from pcctool.completion.weights import dump_weights, load_compact
         from pcctool.ops.device import resolve_device
         from pcctool.training.grnet import train_grnet
         from pcctool.training.shapes import load_meshes
@@ -56,10 +47,10 @@ def grnet(
             model = CompactGRNet(Architecture.scaled(scale)).to(where)
         else:
             model = load_compact(weights or bundled_weights("grnet.safetensors"), where)
-        with _naming(data):
+        with naming(data):
             meshes = load_meshes(data)
         progress = train_grnet(model, meshes, run, batch_size)
-    _write(model, output, force, progress.step)
+    save_weights(dump_weights(model), output, force, progress.step)
 
 
 app.command()(train_dpcc.dpcc)
@@ -80,33 +71,18 @@ def scenes(
     """
     with training_run(data, output, minutes, seed, force) as run:
         from pcctool.completion.recogniser import SceneNet
+        from pcctool.completion.weights import dump_weights
         from pcctool.formats import read
         from pcctool.training.recogniser import train_recogniser
         from pcctool.training.shapes import load_meshes
 
         real = []
         for path in sorted(scans.rglob("*.ply")):
-            with _naming(path):
+            with naming(path):
                 cloud = read(path)
             real.append(cloud.xyz[cloud.finite])
-        with _naming(data):
+        with naming(data):
             meshes = load_meshes(data)
         model = SceneNet()
         progress = train_recogniser(model, meshes, real, run)
-    _write(model, output, force, progress.step)
-
-
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except PcctoolError as error:
-        raise PcctoolError(f"{path}: {error}") from error
-
-
-def _write(model: "nn.Module", output: Path, force: bool, steps: int) -> None:
-    from pcctool.completion.weights import dump_weights
-
-    with atomic_write(output, overwrite=force) as file:
-        file.write(dump_weights(model))
-    say(f"{output}: {steps:,} steps. To go on from its checkpoint, repeat with --force and more --minutes.")
+    save_weights(dump_weights(model), output, force, progress.step)

@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pcctool.atomic import atomic_write
-from pcctool.cli.report import say
 from pcctool.cli.shared import Device, DeviceName
-from pcctool.cli.training import Force, Minutes, Output, Seed, training_run
+from pcctool.cli.training import Force, Minutes, Output, Scratch, Seed, Weights, naming, save_weights, training_run
 from pcctool.errors import PcctoolError, UsageError
 
 if TYPE_CHECKING:
@@ -24,10 +22,8 @@ def dpcc(
     meshes: Annotated[
         Path | None, typer.Option(exists=True, help="Add virtual scans of a folder of meshes, or of an .npz corpus.")
     ] = None,
-    weights: Annotated[
-        Path | None, typer.Option(exists=True, dir_okay=False, help="Start from these in place of the shipped ones.")
-    ] = None,
-    scratch: Annotated[bool, typer.Option("--scratch", help="Start from random weights.")] = False,
+    weights: Weights = None,
+    scratch: Scratch = False,
     seed: Seed = 0,
     device: Device = DeviceName.auto,
     force: Force = False,
@@ -49,14 +45,10 @@ def dpcc(
         from pcctool.training.shapes import load_meshes
 
         where, start = resolve_device(device.value), None if scratch else load_weights(weights).layers
-        try:
+        with naming(meshes):
             shapes = load_meshes(meshes) if meshes else []
-        except PcctoolError as error:
-            raise PcctoolError(f"{meshes}: {error}") from error
         layers, progress = train(_read_scans(data), shapes, start, run, where)
-    with atomic_write(output, overwrite=force) as file:
-        file.write(save(layers))
-    say(f"{output}: {progress.step:,} steps. To go on from its checkpoint, repeat with --force and more --minutes.")
+    save_weights(save(layers), output, force, progress.step)
 
 
 def _read_scans(data: Path) -> list[np.ndarray]:
@@ -68,11 +60,9 @@ def _read_scans(data: Path) -> list[np.ndarray]:
     paths = [Path(found.path) for found in search(str(data), is_cloud_file, None)] if data.is_dir() else [data]
     scans = []
     for path in paths:
-        try:
+        with naming(path):
             cloud = read(path)
             scans.append(in_spacings(cloud.xyz[cloud.finite]))
-        except PcctoolError as error:
-            raise PcctoolError(f"{path}: {error}") from error
     if not scans:
         raise PcctoolError(f"{data} holds no scans; name a folder of PLY, PCD, LAS or other point cloud files")
     return scans

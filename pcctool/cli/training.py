@@ -1,4 +1,4 @@
-"""The options and the progress display that the training commands share."""
+"""The options, progress display and saving that the training commands share."""
 
 from __future__ import annotations
 
@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pcctool.errors import UsageError
+from pcctool.atomic import atomic_write, refuse_existing
+from pcctool.cli.report import say
+from pcctool.errors import PcctoolError, UsageError
 
 if TYPE_CHECKING:
     from pcctool.training.loop import Run
@@ -17,6 +19,10 @@ if TYPE_CHECKING:
 Output = Annotated[Path, typer.Option("--output", "-o", dir_okay=False, help="The .safetensors file to write.")]
 Minutes = Annotated[float, typer.Option(help="Time budget, earlier runs with the same output included.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seed of the first weights and of the examples.")]
+Weights = Annotated[
+    Path | None, typer.Option(exists=True, dir_okay=False, help="Start from these in place of the shipped ones.")
+]
+Scratch = Annotated[bool, typer.Option("--scratch", help="Start from random weights.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")]
 
 
@@ -25,8 +31,6 @@ def training_run(data: Path, output: Path, minutes: float, seed: int, force: boo
     """Yield a run that keeps its checkpoint beside `output` and shows progress: a bar, or a line a minute in a log."""
     from rich.console import Console
     from rich.progress import Progress as Bar
-
-    from pcctool.atomic import refuse_existing
 
     if not 0 < minutes < float("inf"):
         raise UsageError(f"--minutes must be a positive number, not {minutes}")
@@ -52,3 +56,18 @@ def training_run(data: Path, output: Path, minutes: float, seed: int, force: boo
 
         torch.manual_seed(seed)
         yield Run(output.with_name(output.name + ".checkpoint"), 60 * minutes, seed, report, str(data.resolve()))
+
+
+@contextmanager
+def naming(path: Path | None) -> Iterator[None]:
+    """Put a file's name before the errors of reading it."""
+    try:
+        yield
+    except PcctoolError as error:
+        raise PcctoolError(f"{path}: {error}") from error
+
+
+def save_weights(weights: bytes, output: Path, force: bool, steps: int) -> None:
+    with atomic_write(output, overwrite=force) as file:
+        file.write(weights)
+    say(f"{output}: {steps:,} steps. To go on from its checkpoint, repeat with --force and more --minutes.")

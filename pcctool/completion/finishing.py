@@ -43,9 +43,10 @@ def finished(points: np.ndarray, chances: np.ndarray, scan: Scan) -> Surface:
 def _wanted(points: np.ndarray, plausible: np.ndarray, gaps: np.ndarray, scan: Scan) -> np.ndarray:
     """Choose the points to keep, by their chance of true surface within 2% and their distance from the scan."""
     seen, kept = scan.canonical[1], plausible > _LEAST_PLAUSIBLE
-    lacking = len(one_per_cell(points[kept & (gaps > _HIDDEN)], _HIDDEN)) / len(one_per_cell(seen, _HIDDEN))
-    if scan.sensor is None and lacking < _NEARLY_WHOLE:  # only its holes are filled
-        return (plausible > _LIKELY) & (gaps > _HOLE)
+    if scan.sensor is None:  # one view is never whole
+        lacking = len(one_per_cell(points[kept & (gaps > _HIDDEN)], _HIDDEN)) / len(one_per_cell(seen, _HIDDEN))
+        if lacking < _NEARLY_WHOLE:  # only its holes are filled
+            return (plausible > _LIKELY) & (gaps > _HOLE)
     dense = len(scan.points) > 3 * len(seen)
     return kept & (gaps > (DETAIL if dense else _CLOSEST))
 

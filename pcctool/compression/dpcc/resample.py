@@ -38,8 +38,6 @@ def transfer_fields(cloud: PointCloud, xyz: np.ndarray) -> PointCloud:
 
     Normals are rounded, as their last digits would otherwise be most of the stream.
     """
-    if len(cloud.fields) == 3 and not cloud.lists:
-        return cloud.take(_spread(len(cloud), len(xyz)))
     index = NeighbourIndex(cloud.xyz)
     chunks = np.array_split(xyz, len(xyz) // _QUERIES_AT_ONCE + 1)
     result = cloud.take(np.concatenate(in_parallel(lambda chunk: index.query(chunk)[1][:, 0], chunks)))
