@@ -11,9 +11,9 @@ from scipy import spatial
 from benchmarks.measure import Row, time_call
 from benchmarks.scans import Workload, generated_scan
 from pcctool import ops
-from pcctool.jit import thread_count
 from pcctool.open3d_bridge import import_open3d
 from pcctool.ops.neighbours import median_spacing
+from pcctool.threads import thread_count
 
 MOST_POINTS = 5_000_000  # beyond this the peers take minutes
 Calls = dict[str, Callable[[], object]]

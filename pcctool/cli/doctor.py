@@ -12,8 +12,8 @@ import typer
 from pcctool.bundled import bundled_weights
 from pcctool.cli.report import print_json, printable
 from pcctool.errors import PcctoolError
-from pcctool.jit import thread_count
 from pcctool.open3d_bridge import import_open3d
+from pcctool.threads import thread_count
 
 _WEIGHTS = ("grnet.safetensors", "scenes.safetensors", "octree-1.safetensors", "dpcc-1.safetensors")
 

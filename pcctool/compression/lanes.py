@@ -80,15 +80,15 @@ def _holds_lanes(array: Any) -> bool:
 
 @intrinsic(prefer_literal=True)
 def load(_: Any, array: Any, offset: Any, count: Any) -> Any:
-    """Read `count` lanes, a constant, from an array."""
-    if not (_holds_lanes(array) and isinstance(count, types.IntegerLiteral)):
+    """Read `count` lanes from an array. `count` is a constant, or a vector of as many lanes."""
+    if not (_holds_lanes(array) and isinstance(count, types.IntegerLiteral | Lanes)):
         return None
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
         return builder.load(_address(context, builder, signature, arguments, vector.count), align=4, typ=vector)
 
-    return Lanes(count.literal_value)(array, offset, count), emit
+    return (count if isinstance(count, Lanes) else Lanes(count.literal_value))(array, offset, count), emit
 
 
 @intrinsic
@@ -220,16 +220,22 @@ def shifted(_: Any, vector: Any, steps: Any) -> Any:
     return vector(vector, steps), emit
 
 
-@intrinsic
-def positive_lanes(_: Any, vector: Any) -> Any:
-    """Return an integer whose bit i is set where lane i, of at most 64, is above zero."""
+def _lane_test(test: Callable[[Any, Any, Any], Any]) -> Any:
+    @intrinsic
+    def apply(_: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            passed = test(builder, arguments[0], ir.Constant(arguments[0].type, None))
+            bits = builder.bitcast(passed, ir.IntType(vector.count))
+            return bits if vector.count == 64 else builder.zext(bits, ir.IntType(64))
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        above = builder.fcmp_ordered(">", arguments[0], ir.Constant(arguments[0].type, None))
-        bits = builder.bitcast(above, ir.IntType(vector.count))
-        return bits if vector.count == 64 else builder.zext(bits, ir.IntType(64))
+        return types.int64(vector), emit
 
-    return types.int64(vector), emit
+    return apply
+
+
+# Integers whose bit i is set where lane i, of at most 64, passes. NaN is not positive, and not zero.
+positive_lanes = _lane_test(lambda builder, lanes, zeros: builder.fcmp_ordered(">", lanes, zeros))
+nonzero_lanes = _lane_test(lambda builder, lanes, zeros: builder.fcmp_unordered("!=", lanes, zeros))
 
 
 def _bit_count(name: str) -> Any:

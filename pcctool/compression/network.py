@@ -6,6 +6,8 @@ what is absent costs nothing. All its weights are one flat float32 array.
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from pcctool.compression.lanes import (
@@ -39,11 +41,16 @@ _ODDS = np.cumprod([1.6701700790245659e-05] + [1.0157477085866857] * (2 * _REACH
 CHANCES = np.rint(65536 * _ODDS / (1 + _ODDS)).clip(1, 65535).astype(np.int32)
 
 
+def aligned_empty(*shape: int) -> np.ndarray:
+    """Return a float32 array that starts on a cache line, as loads that straddle two are slow."""
+    space = np.empty(math.prod(shape) + 16, np.float32)
+    return space[-space.ctypes.data % 64 // 4 :][: len(space) - 16].reshape(shape)
+
+
 def aligned(values: np.ndarray) -> np.ndarray:
-    """Return a flat float32 copy that starts on a cache line, as loads that straddle two are slow."""
-    space = np.empty(values.size + 16, np.float32)
-    copy = space[-space.ctypes.data % 64 // 4 :][: values.size]
-    copy[:] = values.ravel()
+    """Return such a copy."""
+    copy = aligned_empty(*values.shape)
+    copy[:] = values
     return copy
 
 

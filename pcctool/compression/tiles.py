@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
 
-from pcctool.jit import thread_count
+from pcctool.threads import map_in_threads
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -44,12 +43,12 @@ def for_cores(points: np.ndarray, limit: int, halve_above: int) -> list[np.ndarr
 
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Return `function` of each item, in order, computed on threads."""
-    items = list(items)
-    threads = min(thread_count(), MAX_THREADS, len(items))
-    if threads < 2:
-        return [function(item) for item in items]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(function, items))
+    return map_in_threads(function, list(items), MAX_THREADS)
+
+
+def keep_freed_memory() -> None:
+    """Have glibc keep one tile's memory for the next, as it does once so large a block is freed; see mallopt(3)."""
+    np.empty(30 << 20, np.uint8)
 
 
 def group_cells(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -14,7 +14,8 @@ import torch
 from numpy import uint64 as unsigned
 from torch import Tensor
 
-from pcctool.jit import in_threads, jit
+from pcctool.jit import jit
+from pcctool.threads import in_threads
 
 LEAF = 64
 MAX_DEPTH = 1024  # three axes, each of which float32 can halve fewer than 300 times

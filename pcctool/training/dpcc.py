@@ -137,16 +137,16 @@ def batch_losses(model: TrainableNetwork, batch: list[Patch], rng: np.random.Gen
 
 def _encode(model: TrainableNetwork, batch: list[Patch], weight: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
     """Return the voxels' features and log densities, and the weighted bits of their latent features."""
-    seen, around, blocks, voxels, first_block = [], [], [], 0, 0
+    occupied, settings, around, blocks, voxels, first_block = [], [], [], [], 0, 0
     for patch in batch:
-        window = patch.window.reshape(-1, 125)
-        style = analysis.style(patch.load, patch.size, patch.tuning) / 32
-        seen.append(network.surroundings(window, patch.cells & 7, style))
-        near = network.neighbours(window).astype(np.int64)
+        occupied.append(patch.window.reshape(-1, 125) >= 0)
+        style = analysis.style(patch.load, patch.size, patch.tuning)
+        settings.append(network.setting((patch.cells & 7) @ (64, 8, 1), style))
+        near = patch.window[:, 1:4, 1:4, 1:4].reshape(-1, 27).astype(np.int64)
         around.append(np.where((near < 0) | (near == len(near)), len(weight), near + voxels))
         blocks.append(patch.block + first_block)
-        voxels, first_block = voxels + len(window), first_block + patch.block[-1] + 1
-    surroundings, block = model.array(np.concatenate(seen)), np.concatenate(blocks)
+        voxels, first_block = voxels + len(near), first_block + patch.block[-1] + 1
+    surroundings, block = [model.array(np.concatenate(part)) for part in (occupied, settings)], np.concatenate(blocks)
     statistics = model.array(np.concatenate([analysis.statistics(p.offsets, p.voxel, p.counts, p.load) for p in batch]))
     bits = []
 

@@ -57,8 +57,7 @@ def test_every_shipped_model_is_intact_and_has_a_golden_stream():
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_threads_and_flushed_denormals_change_nothing(monkeypatch, threads):
-    for module in ("pcctool.jit", "pcctool.compression.tiles"):
-        monkeypatch.setattr(f"{module}.thread_count", lambda: threads)
+    monkeypatch.setattr("pcctool.threads.thread_count", lambda: threads)
     torch.set_flush_denormal(True)
     try:
         assert {name: digest(name) for name in DIGESTS} == DIGESTS
@@ -78,13 +77,14 @@ def test_another_processor_and_a_perturbed_maths_library_change_nothing(tmp_path
 def test_the_exact_network_is_the_trained_one():
     skeleton = analysis.Binned.of(hills(2000) * 12).skeleton
     window, block = skeleton.window(skeleton.whole, 2), skeleton.block_of(skeleton.whole)
-    seen = network.surroundings(window, skeleton.local_cells(skeleton.whole), np.zeros(network.STYLE))
+    seen = (window >= 0).astype(np.float32), network.setting(skeleton.places, np.zeros(network.STYLE))
 
     def run(net):
-        messages, *latents = net.absorb(net.array(seen), block, lambda level, context, scales: scales / 4)
-        around = net.take(messages, network.neighbours(window).clip(0).ravel()).reshape(len(seen), -1)
-        features, density = net.synthesise(net.array(seen), around, *latents)
-        (children,) = net.grow(features, np.arange(len(seen)) % 8 + 1)
+        surroundings = [net.array(part) for part in seen]
+        messages, *latents = net.absorb(surroundings, block, lambda level, context, scales: scales / 4)
+        around = net.take(messages, skeleton.window(skeleton.whole, 1).clip(0).ravel()).reshape(len(window), -1)
+        features, density = net.synthesise(surroundings, around, *latents)
+        (children,) = net.grow(features, np.arange(len(window)) % 8 + 1)
         return [net.numpy(values) for values in (density, children.offsets, children.shares)]
 
     layers = load_weights(None).layers

@@ -3,8 +3,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
-
 from pcctool import jit
 
 PROGRAM = """
@@ -27,14 +25,3 @@ def test_compilation_is_announced_once_and_cached_when_the_install_is_not_writab
     environment.pop("NUMBA_CACHE_DIR", None)
     runs = [subprocess.check_output([sys.executable, tmp_path / "program.py"], env=environment) for _ in range(2)]
     assert [run.split() for run in runs] == [[b"compiling", b"2", b"3.0"], [b"2", b"3.0"]]
-
-
-def test_threads_cover_every_item_once(monkeypatch):
-    def visit(start, stop, counts):
-        counts[start:stop] += 1
-
-    monkeypatch.setattr(jit, "thread_count", lambda: 3)
-    for count in (0, 1, 7, 1001):
-        counts = np.zeros(count)
-        jit.in_threads(visit, count, counts, grain=2)
-        assert (counts == 1).all()

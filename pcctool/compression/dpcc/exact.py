@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from pcctool.compression.dpcc.dense import Dense, Listed
 from pcctool.compression.dpcc.directions import DIRECTIONS
 from pcctool.compression.dpcc.network import Network
-from pcctool.compression.lanes import Vector, inlined, kernel, least, load, store, total, vmax
-from pcctool.compression.network import aligned
+from pcctool.compression.lanes import Vector, inlined, kernel, least, load, total, vmax
 from pcctool.jit import jit
 
 # For 48 lanes: the directions' x, y and z, a one for each, and what takes the other lanes out of the maximum.
@@ -33,14 +33,11 @@ class ExactNetwork(Network):
     """Runs on NumPy arrays. Each of `layers` is (inputs + 1, outputs), with the bias last."""
 
     def __init__(self, layers: dict[str, np.ndarray]) -> None:
-        self._layers = {name: (_in_strips(values), values.shape[1]) for name, values in layers.items()}
+        self._layers = {name: Dense(values) for name, values in layers.items()}
 
-    def dense(self, name: str, *inputs: np.ndarray, relu: bool = False) -> np.ndarray:
-        joined = np.ascontiguousarray(np.concatenate(inputs, axis=1) if len(inputs) > 1 else inputs[0], np.float32)
-        strips, outputs = self._layers[name]
-        result = np.empty((len(joined), outputs + -outputs % 16), np.float32)
-        _dense(joined, strips, 0.0 if relu else -np.inf, result)
-        return result[:, :outputs]
+    def dense(self, name: str, *inputs: np.ndarray | Listed, relu: bool = False) -> np.ndarray:
+        layer = self._layers[name]
+        return layer(inputs, 0.0 if relu else -np.inf)[:, : layer.outputs]
 
     def array(self, values: np.ndarray) -> np.ndarray:
         return np.asarray(values, np.float32)
@@ -57,36 +54,9 @@ class ExactNetwork(Network):
         return sums
 
     def move(self, name: str, hidden: np.ndarray) -> np.ndarray:
-        outputs, vectors = np.empty((len(hidden), 48), np.float32), np.empty((len(hidden), 3), np.float32)
-        _dense(np.ascontiguousarray(hidden), self._layers[name][0], -np.inf, outputs)
-        _move(outputs, _TABLE, vectors)
+        vectors = np.empty((len(hidden), 3), np.float32)
+        _move(self._layers[name]([hidden]), _TABLE, vectors)
         return vectors
-
-
-def _in_strips(layer: np.ndarray) -> np.ndarray:
-    """Lay a layer out as strips of 16 outputs, each of which the processor reads front to back."""
-    padded = np.zeros((len(layer), layer.shape[1] + -layer.shape[1] % 16), np.float32)
-    padded[:, : layer.shape[1]] = layer
-    return aligned(padded.reshape(len(layer), -1, 16).swapaxes(0, 1))
-
-
-@kernel
-def _dense(x: np.ndarray, strips: np.ndarray, floor: float, result: np.ndarray) -> None:
-    """Start from the bias and add the products in the order of the inputs. Four rows share each load of weights."""
-    inputs, width, last = x.shape[1], result.shape[1], len(x) - 1
-    for first in range(0, len(x), 4):
-        i, j, k, m = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
-        for column in range(0, width, 16):
-            strip = column * (inputs + 1)
-            a = b = c = d = load(strips, strip + 16 * inputs, 16)
-            for n in range(inputs):
-                weights = load(strips, strip + 16 * n, 16)
-                a, b = a + weights * x[i, n], b + weights * x[j, n]
-                c, d = c + weights * x[k, n], d + weights * x[m, n]
-            store(result[i], column, vmax(a, floor))
-            store(result[j], column, vmax(b, floor))
-            store(result[k], column, vmax(c, floor))
-            store(result[m], column, vmax(d, floor))
 
 
 @jit

@@ -6,12 +6,13 @@ Lengths are in voxels. V counts voxels, B blocks, P parents and N points.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pcctool.compression.dpcc.directions import DIRECTIONS
+from pcctool.compression.dpcc.skeleton import LOCAL_CELLS
 
 Array = Any  # float32 rows: a NumPy array in the codec, a tensor in training
 
@@ -96,14 +97,15 @@ class Network(ABC):
         return self.dense(f"{level}.latent", self._pool(level, hidden, block), self._pool(level, statistics, block))
 
     def absorb(
-        self, surroundings: Array, block: np.ndarray, latents: Callable[[str, Array, Array], Array]
+        self, surroundings: Sequence[Array], block: np.ndarray, latents: Callable[[str, Array, Array], Array]
     ) -> tuple[Array, ...]:
         """Return each voxel's message to its neighbours, its block's latent features and its own.
 
+        `surroundings` are which of the 5 x 5 x 5 cells around each voxel are occupied, and its `setting`.
         `latents(level, context, log_scales)` supplies the integers of a level. The entropy model says that they are
         Laplacian with those scales.
         """
-        context = self.dense("context.1", self.dense("context.0", surroundings, relu=True), relu=True)
+        context = self.dense("context.1", self.dense("context.0", *surroundings, relu=True), relu=True)
         known = []
         for level in LATENTS:
             prior = self._pool(level, self.dense(f"{level}.prior.0", context, relu=True), block)
@@ -112,9 +114,9 @@ class Network(ABC):
             context = context + self.dense(f"{level}.absorb", context, known[-1], relu=True)
         return self.dense("message", context, known[-1]), *known
 
-    def synthesise(self, surroundings: Array, messages: Array, *latents: Array) -> tuple[Array, Array]:
+    def synthesise(self, surroundings: Sequence[Array], messages: Array, *latents: Array) -> tuple[Array, Array]:
         """From the (V, 27 MESSAGE) messages around each voxel, return its features and the log of its density."""
-        trunk = self.dense("trunk", surroundings, messages, *latents, relu=True)
+        trunk = self.dense("trunk", *surroundings, messages, *latents, relu=True)
         for block in range(2):
             trunk = trunk + self.dense(f"trunk.{block}.1", self.dense(f"trunk.{block}.0", trunk, relu=True))
         return self.dense("features", trunk), self.dense("count", trunk)[:, 0]
@@ -127,7 +129,8 @@ class Network(ABC):
             kept = np.minimum(counts, FAN_OUT)
             chosen = np.flatnonzero(np.arange(FAN_OUT) < kept[:, None])  # each parent's first children
             parent = chosen // FAN_OUT
-            sizes = np.column_stack([np.eye(FAN_OUT)[kept - 1], 1 / np.sqrt(counts), kept / counts])
+            sizes = np.eye(FAN_OUT, FAN_OUT + 2, dtype=np.float32).take(kept - 1, axis=0)
+            sizes[:, -2], sizes[:, -1] = 1 / np.sqrt(counts), kept / counts
             hidden = self.dense(f"{stage}.parent", features, offsets, self.array(sizes), relu=True)
             groups = self.take(self.dense(f"{stage}.groups", hidden).reshape(-1, _GROUP), chosen)
 
@@ -163,13 +166,6 @@ def _divide(counts: np.ndarray, parent: np.ndarray, shares: np.ndarray) -> np.nd
     return children
 
 
-def surroundings(window: np.ndarray, local_cells: np.ndarray, style: np.ndarray) -> np.ndarray:
-    """Return what the network sees of each voxel: the 5 x 5 x 5 cells around it, its place in its block, the style."""
-    seen = np.empty((len(window), _SURROUNDINGS), np.float32)
-    seen[:, :125], seen[:, 125:128], seen[:, 128:] = window >= 0, (local_cells - 3.5) / 4, style
-    return seen
-
-
-def neighbours(window: np.ndarray) -> np.ndarray:
-    """Return the (V, 27) middle of a (V, 125) window."""
-    return window.reshape(-1, 5, 5, 5)[:, 1:4, 1:4, 1:4].reshape(-1, 27)
+def setting(places: np.ndarray, style: np.ndarray) -> np.ndarray:
+    """Return each voxel's place in its block, from 64 x + 8 y + z, and the scan's style, as the network sees them."""
+    return np.hstack([(LOCAL_CELLS - 3.5) / 4, np.tile(style / 32, (512, 1))], dtype=np.float32).take(places, axis=0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import constriction
 import numpy as np
@@ -32,7 +33,14 @@ _MODELS = [constriction.stream.model.Categorical(row, perfect=False) for row in 
 
 def _tables(log_scales: np.ndarray, shift: int) -> np.ndarray:
     """Return the row of _LOG_SCALES that codes each value."""
-    return (np.searchsorted(_LOG_SCALES + 0.125, log_scales.ravel()) + shift).clip(0, len(_LOG_SCALES) - 1)
+    eighths = np.ceil(8 * np.fmax(np.fmin(log_scales.ravel(), 3), -6)).astype(np.int8)  # every step is exact
+    return ((eighths >> 1) + (24 + shift)).clip(0, len(_LOG_SCALES) - 1)
+
+
+def _runs(tables: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    """Return each table that is used and the rows that use it, in the order of coding."""
+    ends, rows = np.bincount(tables).cumsum().tolist(), np.argsort(tables, kind="stable")
+    return [(table, rows[start:end]) for table, (start, end) in enumerate(pairwise([0, *ends])) if end > start]
 
 
 class SideWriter:
@@ -58,7 +66,7 @@ class SideWriter:
         shift = int(np.argmin([_BITS[_tables(log_scales, shift), symbols].sum() for shift in _SHIFTS]))
         tables = _tables(log_scales, _SHIFTS[shift])
         self._shifts.append(shift)
-        self._runs += [(symbols[tables == table], table) for table in np.unique(tables)]
+        self._runs += [(symbols[rows], table) for table, rows in _runs(tables)]
         return values.astype(np.float32)
 
     def corrections(self, density: np.ndarray) -> np.ndarray:
@@ -100,8 +108,7 @@ class SideReader:
         """Return the quantised latent features of a level."""
         tables = _tables(log_scales, _SHIFTS[self._shifts[level]])
         values = np.empty(len(tables), np.float32)
-        for table in np.unique(tables):
-            rows = np.flatnonzero(tables == table)
+        for table, rows in _runs(tables):
             values[rows] = _VALUES[self._coder.decode(_MODELS[table], len(rows))]
         if level == "voxel" and not self._coder.is_empty():
             raise damaged("a tile has more latent features than voxels")

@@ -5,10 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy import uint64 as unsigned
 
-from pcctool.jit import jit
+from pcctool.compression.lanes import kernel, trailing_zeros
 
-_LOCAL_CELLS = np.indices((8, 8, 8)).reshape(3, -1).T
+LOCAL_CELLS = np.indices((8, 8, 8)).reshape(3, -1).T
+_GRID_STRIDES = np.array([24 * 32, 32, 1])
+_ON_GRID = (LOCAL_CELLS @ _GRID_STRIDES).astype(np.uint16)
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class Skeleton:
 
     def local_cells(self, tile: range) -> np.ndarray:
         """Return (V, 3) coordinates within the block."""
-        return _LOCAL_CELLS.take(self.places[self.rows(tile)], axis=0)
+        return LOCAL_CELLS.take(self.places[self.rows(tile)], axis=0)
 
     def cells(self, tile: range) -> np.ndarray:
         """Return (V, 3) int64 coordinates."""
@@ -67,12 +70,21 @@ class Skeleton:
 
     def window(self, tile: range, radius: int) -> np.ndarray:
         """Return the voxels in the cube around each of a tile, (V, (2 radius + 1)^3) int32, with -1 where empty."""
-        rows = self.rows(tile)
-        found = np.empty((rows.stop - rows.start, (2 * radius + 1) ** 3), np.int32)
-        _window(
-            self.blocks, self.starts, self.places, tile.start, tile.stop, radius, np.full(24**3, -1, np.int32), found
-        )
-        return found
+        return self._search(tile, radius, keep_empty=True)[2].reshape(-1, (2 * radius + 1) ** 3)
+
+    def around(self, tile: range, radius: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the window without its E empty cells: (V + 1,) where each row starts, (E,) columns and (E,) voxels."""
+        return self._search(tile, radius, keep_empty=False)
+
+    def _search(self, tile: range, radius: int, keep_empty: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        count = self.starts[tile.stop] - self.starts[tile.start]
+        room = count * (2 * radius + 1) ** 3
+        ends, slots, voxels = np.zeros(count + 1, np.int64), np.empty(room, np.uint8), np.empty(room, np.int32)
+        steps = (np.indices([2 * radius + 1] * 3).reshape(3, -1).T + 8 - radius) @ _GRID_STRIDES
+        grid = np.full(32 * 24 * 24, -1, np.int32), np.zeros(24 * 24, np.uint32), np.empty(24**3, np.uint16)
+        skeleton = self.blocks, self.starts, self.places.view(np.uint16), np.zeros(9, np.int64)
+        _search(*skeleton, tile.start, tile.stop, radius, steps, keep_empty, *grid, ends, slots, voxels)
+        return ends, slots[: ends[-1]], voxels[: ends[-1]]
 
 
 def _block_keys(cells: np.ndarray) -> np.ndarray:
@@ -88,25 +100,35 @@ def _block_keys(cells: np.ndarray) -> np.ndarray:
     return keys
 
 
-@jit
-def _window(
+@kernel
+def _search(
     blocks: np.ndarray,
     starts: np.ndarray,
     places: np.ndarray,
+    cursors: np.ndarray,
     first: int,
     stop: int,
     radius: int,
+    steps: np.ndarray,
+    keep_empty: bool,
     grid: np.ndarray,
-    found: np.ndarray,
+    columns: np.ndarray,
+    drawn: np.ndarray,
+    ends: np.ndarray,
+    slots: np.ndarray,
+    voxels: np.ndarray,
 ) -> None:
-    """Draw the 27 blocks around each block on a grid of 24^3, read the windows off it, and wipe it again."""
-    cursors, drawn = np.empty(9, np.int64), np.empty(len(grid), np.int64)
+    """Draw the 27 blocks around each block on a grid, read the windows off it, and wipe it again.
+
+    `columns` has a bit for each occupied cell of the grid, so that empty ones need no visit.
+    """
+    listed, side = unsigned(0), 2 * radius + 1
+    tops, ones = steps[::side], (1 << side) - 1
     for block in range(first, stop):
-        count, z = 0, blocks[block, 2]
+        count, z = unsigned(0), blocks[block, 2]
         for column in range(9):
             x, y = blocks[block, 0] + column // 3 - 1, blocks[block, 1] + column % 3 - 1
-            low = cursors[column] if block > first else 0
-            leap = 1
+            low, leap = cursors[column], 1
             while low < len(blocks) and (blocks[low, 0], blocks[low, 1], blocks[low, 2]) < (x, y, z - 1):
                 far = min(low + leap, len(blocks) - 1)
                 if leap > 1 and (blocks[far, 0], blocks[far, 1], blocks[far, 2]) >= (x, y, z - 1):
@@ -115,20 +137,25 @@ def _window(
                     low, leap = low + leap, 2 * leap
             cursors[column] = low
             while low < len(blocks) and blocks[low, 0] == x and blocks[low, 1] == y and blocks[low, 2] <= z + 1:
-                corner = 8 * (576 * (column // 3) + 24 * (column % 3) + blocks[low, 2] - z + 1)
-                for voxel in range(starts[low], starts[low + 1]):
-                    place = places[voxel]
-                    drawn[count] = corner + 576 * (place >> 6) + 24 * (place >> 3 & 7) + (place & 7)
-                    grid[drawn[count]] = voxel
-                    count += 1
+                corner = 8 * (24 * 32 * (column // 3) + 32 * (column % 3) + blocks[low, 2] - z + 1)
+                for voxel in range(unsigned(starts[low]), unsigned(starts[low + 1])):
+                    drawn[count] = cell = unsigned(corner + _ON_GRID[places[voxel]])
+                    grid[cell] = voxel
+                    columns[cell >> 5] |= 1 << (cell & 31)
+                    count += unsigned(1)
                 low += 1
         for voxel in range(starts[block], starts[block + 1]):
-            place, row, slot = places[voxel], voxel - starts[first], 0
-            corner = 601 * (8 - radius) + 576 * (place >> 6) + 24 * (place >> 3 & 7) + (place & 7)
-            for i in range(2 * radius + 1):
-                for j in range(2 * radius + 1):
-                    for k in range(2 * radius + 1):
-                        found[row, slot] = grid[corner + 576 * i + 24 * j + k]
-                        slot += 1
+            corner = _ON_GRID[places[voxel]]
+            for some in range(0, len(tops), 12):  # as many columns as one integer holds
+                wanted = 0
+                for column in range(min(some + 12, len(tops)) - 1, some - 1, -1):
+                    top = corner + tops[unsigned(column)]
+                    wanted = wanted << side | (ones if keep_empty else columns[unsigned(top >> 5)] >> (top & 31) & ones)
+                while wanted:
+                    slot = unsigned(side * some + trailing_zeros(wanted))
+                    wanted &= wanted - 1
+                    slots[listed], voxels[listed] = slot, grid[unsigned(corner + steps[slot])]
+                    listed += unsigned(1)
+            ends[voxel - starts[first] + 1] = listed
         for i in range(count):
-            grid[drawn[i]] = -1
+            grid[drawn[i]], columns[drawn[i] >> 5] = -1, 0

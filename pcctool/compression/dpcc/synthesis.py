@@ -5,19 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from numpy import uint64 as unsigned
 
+from pcctool.compression.dpcc.dense import Listed
 from pcctool.compression.dpcc.exact import exp
-from pcctool.compression.dpcc.network import LATENTS, MESSAGE, Network, neighbours, surroundings
+from pcctool.compression.dpcc.network import LATENTS, MESSAGE, Network, setting
 from pcctool.compression.dpcc.sides import SideReader, SideWriter
 from pcctool.compression.dpcc.skeleton import Skeleton
-from pcctool.compression.tiles import in_parallel
-from pcctool.jit import in_threads
+from pcctool.compression.tiles import in_parallel, keep_freed_memory
+from pcctool.jit import jit
 
 TILE = 8192  # voxels
 _CHUNK = 8192  # points grown at once
 _MESSAGE_STEPS = 256  # per unit; all tiles' messages are held at once, so they are rounded to 16 bits
 _MOST_DISTINCT = 4096  # points of one voxel; any more are repeats
 REACH = 3  # no point is further from its voxel's centre along any axis
+_MIDDLE = np.pad(np.arange(27, dtype=np.uint8).reshape(3, 3, 3), 1, constant_values=27).ravel()
 
 
 def synthesise(
@@ -26,31 +29,55 @@ def synthesise(
     """Return (M, 3) float64 points in voxel units. Voxels see across tile borders, so tiles leave no seams."""
     tiles = skeleton.tiles(TILE)
     starts = np.cumsum([0, *(side.points for side in sides)])
-    messages = np.zeros((len(skeleton) + 1, MESSAGE), np.int16)  # the last row answers for empty cells
+    messages = np.empty((len(skeleton), MESSAGE), np.int16)
     latents = np.empty((len(skeleton), sum(LATENTS.values())), np.int8)
     points = np.empty((starts[-1], 3))
 
-    def look(tile: range) -> tuple[np.ndarray, np.ndarray]:
-        window = skeleton.window(tile, 2)
-        return window, surroundings(window, skeleton.local_cells(tile), style / 32)
+    def look(tile: range, ends: np.ndarray, slots: np.ndarray) -> tuple[Listed, np.ndarray]:
+        occupied = Listed(ends, slots, np.ones((len(slots), 1), np.float32), 125)
+        return occupied, setting(skeleton.places[skeleton.rows(tile)], style)
 
     def absorb(i: int) -> None:
-        rows = skeleton.rows(tiles[i])
-        message, *known = network.absorb(look(tiles[i])[1], skeleton.block_of(tiles[i]), sides[i].latents)
-        messages[rows] = np.rint(np.fmin(np.fmax(message, -127), 127) * _MESSAGE_STEPS)
+        rows, seen = skeleton.rows(tiles[i]), look(tiles[i], *skeleton.around(tiles[i], 2)[:2])
+        message, *known = network.absorb(seen, skeleton.block_of(tiles[i]), sides[i].latents)
+        messages[rows] = np.rint(np.fmin(np.fmax(np.ascontiguousarray(message), -127), 127) * _MESSAGE_STEPS)
         latents[rows] = 2 * np.hstack(known)
 
     def grow(i: int) -> None:
-        window, seen = look(tiles[i])
-        around = network.array(messages.take(neighbours(window), axis=0).reshape(len(window), -1))
-        around /= _MESSAGE_STEPS
-        features, density = network.synthesise(seen, around, network.array(latents[skeleton.rows(tiles[i])] / 2))
+        ends, slots, voxels = skeleton.around(tiles[i], 2)
+        heard = Listed(np.zeros_like(ends), np.empty_like(slots), np.empty((len(slots), MESSAGE), np.float32), 27)
+        _listen(ends, slots, voxels, messages, *heard[:3])
+        known = latents[skeleton.rows(tiles[i])] * np.float32(0.5)
+        features, density = network.synthesise(look(tiles[i], ends, slots), heard, known)
         counts = _apportion(density, sides[i].corrections(density), sides[i].points)
-        _place(network, features, counts, skeleton.cells(tiles[i]), points[starts[i] : starts[i + 1]], len(tiles) == 1)
+        _place(network, features, counts, skeleton.cells(tiles[i]), points[starts[i] : starts[i + 1]])
 
+    keep_freed_memory()
     in_parallel(absorb, range(len(tiles)))
     in_parallel(grow, range(len(tiles)))
     return points
+
+
+@jit
+def _listen(
+    ends: np.ndarray,
+    slots: np.ndarray,
+    voxels: np.ndarray,
+    messages: np.ndarray,
+    heard_ends: np.ndarray,
+    heard_slots: np.ndarray,
+    heard: np.ndarray,
+) -> None:
+    """List the messages from the 3 x 3 x 3 middle of each window. `voxels` is used up."""
+    count = unsigned(0)
+    for row in range(1, len(ends)):
+        for entry in range(unsigned(ends[row - 1]), unsigned(ends[row])):
+            heard_slots[count], voxels[count] = _MIDDLE[slots[entry]], voxels[entry]
+            count += unsigned(_MIDDLE[slots[entry]] < 27)
+        heard_ends[row] = count
+    for entry in range(count):
+        for channel in range(MESSAGE):
+            heard[entry, channel] = messages[unsigned(voxels[entry]), channel] * np.float32(1 / _MESSAGE_STEPS)
 
 
 def _apportion(density: np.ndarray, corrections: np.ndarray, points: int) -> np.ndarray:
@@ -59,27 +86,42 @@ def _apportion(density: np.ndarray, corrections: np.ndarray, points: int) -> np.
     density[corrections[:, 0]] += corrections[:, 1] / 4
     weights = (exp(np.fmin(np.fmax(density, -9), 12)) * 2**14).astype(np.int64)
     counts, remainders = np.divmod(weights * (points - len(weights)), weights.sum())
-    counts[np.argsort(-remainders, kind="stable")[: points - len(weights) - counts.sum()]] += 1
+    if left := points - len(weights) - counts.sum():
+        least = np.partition(remainders, -left)[-left]
+        counts += (larger := remainders > least)
+        counts[np.flatnonzero(remainders == least)[: left - np.count_nonzero(larger)]] += 1
     return counts + 1
 
 
-def _place(
-    network: Network, features: np.ndarray, counts: np.ndarray, cells: np.ndarray, points: np.ndarray, threads: bool
-) -> None:
+def _place(network: Network, features: np.ndarray, counts: np.ndarray, cells: np.ndarray, points: np.ndarray) -> None:
     """Fill `points` with each voxel's points in turn."""
-    distinct, starts = np.minimum(counts, _MOST_DISTINCT), np.concatenate([[0], counts.cumsum()])
+    distinct, starts = np.minimum(counts, _MOST_DISTINCT), counts.cumsum() - counts
     bounds = np.flatnonzero(np.diff(distinct.cumsum() // _CHUNK, prepend=-1, append=-1))
 
-    def work(first: int, stop: int) -> None:
-        for low, high in zip(bounds[first:stop], bounds[first + 1 :], strict=False):
-            generations = list(network.grow(features[low:high], distinct[low:high]))
-            voxel = np.concatenate([generation.voxel[generation.counts == 1] for generation in generations])
-            offsets = np.concatenate([generation.offsets[generation.counts == 1] for generation in generations])
-            order, own = np.argsort(voxel, kind="stable"), counts[low:high]
-            voxel = np.repeat(np.arange(high - low), own)
-            rank = (np.arange(len(voxel)) - (own.cumsum() - own)[voxel]) % _MOST_DISTINCT
-            rows = order[(distinct[low:high].cumsum() - distinct[low:high])[voxel] + rank]
-            offsets = np.fmin(np.fmax(offsets.take(rows, axis=0), -REACH), REACH)
-            points[starts[low] : starts[high]] = cells.take(low + voxel, axis=0) + offsets
+    def work(chunk: slice) -> None:
+        filled = starts[chunk].copy()
+        for generation in network.grow(features[chunk], distinct[chunk]):
+            _add_finished(generation.voxel, generation.offsets, generation.counts, cells[chunk], filled, points)
 
-    in_threads(work, len(bounds) - 1, grain=1 if threads else len(bounds))
+    in_parallel(work, map(slice, bounds, bounds[1:]))
+    for voxel in np.flatnonzero(counts > distinct):
+        own = points[starts[voxel] :][: counts[voxel]]
+        own[:] = np.resize(own[:_MOST_DISTINCT], own.shape)
+
+
+@jit
+def _add_finished(
+    voxel: np.ndarray,
+    offsets: np.ndarray,
+    counts: np.ndarray,
+    cells: np.ndarray,
+    filled: np.ndarray,
+    points: np.ndarray,
+) -> None:
+    """Put each child that stands for one point after those that its voxel has."""
+    for child in range(len(voxel)):
+        if counts[child] == 1:
+            for axis in range(3):
+                offset = min(offsets[child, axis], REACH) if offsets[child, axis] > -REACH else -REACH  # NaN too
+                points[filled[voxel[child]], axis] = cells[voxel[child], axis] + np.float64(offset)
+            filled[voxel[child]] += 1

@@ -1,0 +1,32 @@
+"""However a layer's inputs are given, its sums are those of one float32 addition after another."""
+
+import numpy as np
+import pytest
+
+from pcctool.compression.dpcc.dense import Dense, Listed
+from pcctool.compression.dpcc.network import layer_shapes
+
+
+@pytest.mark.parametrize("outputs", sorted({outputs for _, outputs in layer_shapes().values()}))
+@pytest.mark.parametrize("seed", range(6))
+def test_skipping_zeros_changes_no_bit(outputs, seed):
+    rng = np.random.default_rng([outputs, seed])
+    rows = [1, 2, 5, 37, 64, 3][seed]
+    parts = [
+        rng.standard_normal((rows, width), np.float32) * (rng.random((rows, width)) < rng.choice([0, 0.2, 1]))
+        for width in rng.choice([1, 9, 32, 33, 64, 77, 96, 125], 3)
+    ]
+    given = list(parts)
+    if outputs >= 32:
+        present = rng.random((rows, 27)) < 0.3
+        groups = rng.standard_normal((rows, 27, 8), np.float32) * present[..., None]
+        starts = np.append(0, present.sum(axis=1).cumsum())
+        parts.insert(seed % 3, groups.reshape(rows, -1))
+        given.insert(seed % 3, Listed(starts, np.nonzero(present)[1].astype(np.uint8), groups[present], 27))
+    x = np.hstack(parts)
+    layer = rng.standard_normal((x.shape[1] + 1, outputs), np.float32)
+    expected = np.tile(layer[-1], (rows, 1))
+    for column, weights in zip(x.T, layer[:-1], strict=True):
+        expected += column[:, None] * weights
+    assert np.array_equal(Dense(layer)(given)[:, :outputs], expected)
+    assert np.array_equal(Dense(layer)(given, 0.0)[:, :outputs], expected.clip(0))
