@@ -6,6 +6,7 @@ from pcctool.batch.command import Command, Input, Outcome, Result, Settings, Str
 from pcctool.batch.pipeline import process_all
 from pcctool.batch.plan import Plan, make_plan
 from pcctool.jit import on_first_compilation
+from pcctool.threads import thread_count
 
 __all__ = ["Command", "Input", "Outcome", "Plan", "Result", "Settings", "StreamReader", "make_plan", "run"]
 
@@ -21,6 +22,9 @@ def run(
     yield from plan.settled
     if not plan.units:
         return
+    if command.fitted and not settings.scheduler:
+        cores = thread_count()
+        command = command.fitted(command, len(plan.units), min(settings.jobs or cores, cores))
     little = not command.workers_repaid(plan.units)
     if settings.scheduler:
         from pcctool.batch.cluster import run_on_dask

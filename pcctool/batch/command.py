@@ -56,7 +56,10 @@ class Command:
     adds_fields: bool = False  # if so, PLY is the default for inputs whose format has fixed columns
     bytes_per_worker: int = 1 << 20  # the least input for which starting one more worker pays
     least_bytes: int = 0  # a smaller input takes as long as one of this size
-    max_workers: int | None = None  # a cap on the default of --jobs, such as 1 on a GPU
+    max_workers: int | None = None  # a cap on the default of --jobs
+    together: Callable[[Sequence[Input[Any]]], Sequence[Result]] | None = None  # the task on several inputs at once
+    group_size: int = 1  # the most inputs that `together` is given; if it raises, each gets `task`
+    fitted: Callable[[Command, int, int], Command] | None = None  # adapts it to a local run of so many inputs and cores
 
     def workers_repaid(self, units: Sequence[Unit]) -> int:
         """Return how many workers have enough to do to repay starting them."""

@@ -7,6 +7,7 @@ import io
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,6 +19,8 @@ from pcctool.formats import WriteOptions
 
 SMALL_BYTES = 128 << 10  # for smaller inputs, passing work between threads costs more than it hides
 LARGE_BYTES = 128 << 20  # an input this large is never in memory beside another
+
+Loaded = Input[Any] | Outcome
 
 
 def process(command: Command, options: WriteOptions, unit: Unit) -> Outcome:
@@ -31,43 +34,60 @@ def process_all(command: Command, options: WriteOptions, units: Sequence[Unit]) 
         yield process(command, options, units[0])
         return
     ended: list[Outcome] = []
-    for _ in overlap(command, options, iter(units), ended.append):
+    for _ in overlap(command, options, grouped(units, command.group_size), ended.append):
         while ended:
             yield ended.pop(0)
     yield from ended
 
 
-def overlap(
-    command: Command, options: WriteOptions, units: Iterator[Unit], report: Callable[[Outcome], object]
-) -> Iterator[None]:
-    """Compute in this thread while one thread reads the next input and another writes and reports the last.
+def grouped(units: Sequence[Unit], most: int) -> Iterator[list[Unit]]:
+    """Cut the units into runs of at most so many, and of less than LARGE_BYTES unless alone."""
+    group: list[Unit] = []
+    for unit in units:
+        if len(group) == most or (group and _size(group) + unit.size >= LARGE_BYTES):
+            yield group
+            group = []
+        group.append(unit)
+    if group:
+        yield group
 
-    Yields after each unit is computed. `units` may block.
+
+def overlap(
+    command: Command, options: WriteOptions, groups: Iterator[list[Unit]], report: Callable[[Outcome], object]
+) -> Iterator[None]:
+    """Compute in this thread while one thread reads the next group and another writes and reports the last.
+
+    Yields after each group is computed. `groups` may block.
     """
 
-    def load_next() -> tuple[Unit | None, Input[Any] | Outcome | None]:
-        unit = next(units, None)
-        return unit, _load(command, unit) if unit and SMALL_BYTES <= unit.size < LARGE_BYTES else None
+    def load(group: list[Unit]) -> list[Loaded]:
+        return [_load(command, unit) for unit in group]
 
-    def save(unit: Unit, result: Result | Outcome) -> None:
-        report(_save(command, options, unit, result))
+    def load_next() -> tuple[list[Unit], list[Loaded]]:
+        group = next(groups, [])
+        return group, load(group) if SMALL_BYTES <= _size(group) < LARGE_BYTES else []
+
+    def save(group: list[Unit], results: list[Result | Outcome]) -> None:
+        for unit, result in zip(group, results, strict=True):
+            report(_save(command, options, unit, result))
 
     with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
         saving: Future[None] = writer.submit(lambda: None)
-        unit, loaded = next(units, None), None
-        while unit:
-            if not SMALL_BYTES <= unit.size < LARGE_BYTES:
+        group: list[Unit] = next(groups, [])
+        loaded: list[Loaded] = []
+        while group:
+            if not SMALL_BYTES <= _size(group) < LARGE_BYTES:
                 saving.result()
-                report(process(command, options, unit))
+                save(group, _compute_group(command, group, load(group)))
                 yield
-                unit = next(units, None)
+                group = next(groups, [])
                 continue
-            loaded, loading = loaded or _load(command, unit), reader.submit(load_next)
-            result = _compute(command, unit, loaded)
+            loaded, loading = loaded or load(group), reader.submit(load_next)
+            results = _compute_group(command, group, loaded)
             saving.result()
-            saving = writer.submit(save, unit, result)
+            saving = writer.submit(save, group, results)
             yield
-            unit, loaded = loading.result()
+            group, loaded = loading.result()
         saving.result()
 
 
@@ -86,7 +106,11 @@ def describe_error(error: Exception) -> str:
     return f"internal error ({type(error).__name__}: {error}); please report it, with the file if you can"
 
 
-def _load(command: Command, unit: Unit) -> Input[Any] | Outcome:
+def _size(group: list[Unit]) -> int:
+    return sum(unit.size for unit in group)
+
+
+def _load(command: Command, unit: Unit) -> Loaded:
     try:
         if unit.source == "-":
             data = sys.stdin.buffer.read()
@@ -100,7 +124,16 @@ def _load(command: Command, unit: Unit) -> Input[Any] | Outcome:
         return _failure(unit, error)
 
 
-def _compute(command: Command, unit: Unit, loaded: Input[Any] | Outcome) -> Result | Outcome:
+def _compute_group(command: Command, group: list[Unit], loaded: list[Loaded]) -> list[Result | Outcome]:
+    inputs = [each for each in loaded if isinstance(each, Input)]
+    if command.together and len(inputs) > 1:
+        with suppress(Exception):  # doing each alone shows whose fault it was
+            results = iter(command.together(inputs))
+            return [next(results) if isinstance(each, Input) else each for each in loaded]
+    return [_compute(command, unit, each) for unit, each in zip(group, loaded, strict=True)]
+
+
+def _compute(command: Command, unit: Unit, loaded: Loaded) -> Result | Outcome:
     try:
         return loaded if isinstance(loaded, Outcome) else command.task(loaded)
     except Exception as error:

@@ -28,7 +28,7 @@ _START = (
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
 # Otherwise glibc hands each scan's buffers back to the kernel, and the next scan faults them in again.
 _KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
-_STAGES = 3  # a worker reads one unit, computes one and writes one
+_STAGES = 3  # a worker reads one group of units, computes one and writes one
 _MEMORY_PER_WORKER = 1 << 30
 _MEMORY_PER_INPUT_BYTE = 20
 
@@ -86,7 +86,7 @@ def run_in_workers(
         while waiting or any(worker.held for worker in workers):
             while waiting and len(workers) < count:
                 workers.append(_Worker(setup, threads, replies))
-            _deal(waiting, workers, suspects)
+            _deal(waiting, workers, suspects, command.group_size)
             worker, reply = replies.get()
             if isinstance(reply, Outcome):
                 del worker.held[reply.source]
@@ -120,10 +120,10 @@ def default_jobs(command: Command, units: Sequence[Unit]) -> int:
     return max(1, min(limits))
 
 
-def _deal(waiting: deque[Unit], workers: list[_Worker], suspects: set[str]) -> None:
+def _deal(waiting: deque[Unit], workers: list[_Worker], suspects: set[str], group_size: int) -> None:
     """Hand out units. Near the end only idle workers get one, so that none waits behind another's long job."""
     while waiting:
-        depth = _STAGES if len(waiting) >= len(workers) and waiting[0].size < LARGE_BYTES else 1
+        depth = _STAGES * group_size if len(waiting) >= len(workers) and waiting[0].size < LARGE_BYTES else 1
         if waiting[0].source in suspects:
             depth = 1
         free = [worker for worker in workers if len(worker.held) < depth and suspects.isdisjoint(worker.held)]

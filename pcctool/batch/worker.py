@@ -4,11 +4,12 @@ import os
 import pickle
 import sys
 import threading
+from collections.abc import Iterator
 from queue import SimpleQueue
 from typing import BinaryIO
 
 from pcctool.batch.command import Unit
-from pcctool.batch.pipeline import overlap
+from pcctool.batch.pipeline import grouped, overlap
 from pcctool.jit import on_first_compilation
 
 COMPILING = "compiling"  # sent in place of an outcome
@@ -29,8 +30,15 @@ def serve() -> None:
     command, options = pickle.load(requests)
     units: SimpleQueue[Unit] = SimpleQueue()
     threading.Thread(target=_receive, args=(requests, units), daemon=True).start()
-    for _ in overlap(command, options, iter(units.get, None), reply):
+    for _ in overlap(command, options, _arrivals(units, command.group_size), reply):
         sys.stdout.flush()
+
+
+def _arrivals(units: SimpleQueue[Unit], most: int) -> Iterator[list[Unit]]:
+    """Wait for a unit, and group it with those that are there already."""
+    while True:
+        first = units.get()
+        yield from grouped([first, *(units.get() for _ in range(min(units.qsize(), most - 1)))], most)
 
 
 def _receive(requests: BinaryIO, units: SimpleQueue[Unit]) -> None:

@@ -1,6 +1,7 @@
 """pcctool complete."""
 
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,6 +13,8 @@ from pcctool.errors import PcctoolError, UsageError
 
 if TYPE_CHECKING:
     from pcctool.cloud import PointCloud
+    from pcctool.completion.pipeline import Completion
+    from pcctool.formats.boxes import Box
 
 _SCENES, _POSE = "Scenes", "Checkpoints of the authors and of PoinTr"
 
@@ -83,32 +86,51 @@ def complete(
         "scene": scene,
     }
     options |= {"min_confidence": min_confidence, "pose": Pose(up, front, frame), "device": device.value}
-    return Command(
-        partial(_complete, boxes and boxes.absolute(), calib and calib.absolute(), options),
-        marker=".completed",
-        adds_fields=True,
-        least_bytes=200_000,
-        max_workers=1 if device == DeviceName.cuda else None,
-    )
+    task = _Task(boxes and boxes.absolute(), calib and calib.absolute(), options)
+    return Command(task, marker=".completed", adds_fields=True, least_bytes=200_000, fitted=task.fitted)
 
 
-def _complete(
-    box_path: Path | None, calib: Path | None, options: dict[str, Any], source: "Input[PointCloud]"
-) -> Result:
-    from pcctool.completion.pipeline import run_completion
-    from pcctool.formats.boxes import read_boxes
+@dataclass(frozen=True)
+class _Task:
+    boxes: Path | None
+    calib: Path | None
+    options: dict[str, Any]
 
-    boxes = None
-    if box_path:
-        boxes = read_boxes(_file_for(source.path, box_path), calib and _file_for(source.path, calib))
-    cloud, kind, objects = run_completion(source.content, boxes=boxes, **options)
-    added = len(cloud) - len(source.content)
-    summary = f"{len(source.content):,} points kept, {added:,} added"
-    if boxes is not None:
-        summary += f" in {objects} of {len(boxes)} boxes" + ", the rest holding too few" * (objects < len(boxes))
-    elif kind == "scene":
-        summary += f" to {objects} objects of a scene" + " (--object takes it as one)" * (not options["scene"])
-    return Result(cloud, summary, {"points": len(cloud), "generated": added, "kind": kind, "objects": objects})
+    def __call__(self, source: "Input[PointCloud]") -> Result:
+        return self.together([source])[0]
+
+    def fitted(self, command: Command, scans: int, cores: int) -> Command:
+        """Have a few workers send batches to the GPU, if it was asked for or repays its start over the whole run."""
+        from pcctool.completion.placement import GPU_BATCH, GPU_WORKERS, gpu_repays
+
+        if self.options["device"] == "cpu" or (self.options["device"] == "auto" and not gpu_repays(scans, cores)):
+            return command
+        task = replace(self, options=self.options | {"long_run": True})
+        return replace(command, task=task, together=task.together, group_size=GPU_BATCH, max_workers=GPU_WORKERS)
+
+    def together(self, sources: "Sequence[Input[PointCloud]]") -> list[Result]:
+        from pcctool.completion.pipeline import Options, complete_together
+
+        scans = [(source.content, self._boxes_of(source.path)) for source in sources]
+        completions = complete_together(scans, Options(**self.options))
+        return [self._result(*scan, completion) for scan, completion in zip(scans, completions, strict=True)]
+
+    def _boxes_of(self, scan: Path | None) -> "list[Box] | None":
+        from pcctool.formats.boxes import read_boxes
+
+        return (
+            read_boxes(_file_for(scan, self.boxes), self.calib and _file_for(scan, self.calib)) if self.boxes else None
+        )
+
+    def _result(self, scan: "PointCloud", boxes: "list[Box] | None", completion: "Completion") -> Result:
+        cloud, kind, objects = completion
+        added = len(cloud) - len(scan)
+        summary = f"{len(scan):,} points kept, {added:,} added"
+        if boxes is not None:
+            summary += f" in {objects} of {len(boxes)} boxes" + ", the rest holding too few" * (objects < len(boxes))
+        elif kind == "scene":
+            summary += f" to {objects} objects of a scene" + " (--object takes it as one)" * (not self.options["scene"])
+        return Result(cloud, summary, {"points": len(cloud), "generated": added, "kind": kind, "objects": objects})
 
 
 def _file_for(scan: Path | None, place: Path) -> Path:

@@ -1,7 +1,9 @@
 """From a cloud to a completed cloud."""
 
 import functools
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,24 +14,46 @@ from pcctool.bundled import bundled_weights
 from pcctool.cloud import PointCloud, as_cloud
 from pcctool.completion.inference import CompactCompleter
 from pcctool.completion.merge import merged, without_repeats
+from pcctool.completion.placement import GPU_BATCH, NETWORK_SECONDS
 from pcctool.completion.pose import Pose
 from pcctool.completion.posed import PosedCompleter
 from pcctool.completion.scan import Completer
 from pcctool.completion.surface import Surface, resampled
-from pcctool.completion.targets import Kind, find_targets
+from pcctool.completion.targets import Kind, Target, find_targets
 from pcctool.completion.weights import is_safetensors, load_compact
 from pcctool.errors import PcctoolError, UsageError
 from pcctool.formats.boxes import Box
 from pcctool.ops.device import resolve_device
 
 MOST_NEW_POINTS = 10_000_000
-_CPU_SECONDS = 0.2  # to complete one object
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to complete; see `complete`."""
+
+    weights: str | Path | None = None
+    points: int | None = None
+    seed: int = 0
+    min_confidence: float = 0.0
+    scene: bool | None = None
+    pose: Pose | None = None
+    device: str = "auto"
+    long_run: bool = False  # so many scans follow that "auto" should take a GPU for any of them
 
 
 class Completion(NamedTuple):
     cloud: PointCloud
     kind: Kind
     objects: int  # how many were completed
+
+
+class _Job(NamedTuple):
+    cloud: PointCloud
+    xyz: np.ndarray
+    rng: np.random.Generator
+    kind: Kind
+    targets: list[Target]
 
 
 def complete(
@@ -51,44 +75,44 @@ def complete(
     `scene` says whether to look for them, and by default that is recognised. `weights` is a file written by
     `pcctool train grnet`, or a checkpoint of the authors or of PoinTr, for which `pose` tells how the object stands.
     """
-    return run_completion(as_cloud(cloud), weights, points, seed, min_confidence, boxes, scene, pose, device).cloud
+    options = Options(weights, points, seed, min_confidence, scene, pose, device)
+    return complete_together([(as_cloud(cloud), boxes)], options)[0].cloud
 
 
-def run_completion(
-    cloud: PointCloud,
-    weights: str | Path | None,
-    points: int | None,
-    seed: int,
-    min_confidence: float,
-    boxes: Sequence[Box] | None,
-    scene: bool | None,
-    pose: Pose | None,
-    device: str,
-) -> Completion:
-    """`complete`, which also tells what it found."""
-    if boxes is not None and scene is not None:
+def complete_together(scans: Sequence[tuple[PointCloud, Sequence[Box] | None]], options: Options) -> list[Completion]:
+    """Complete clouds, each with its boxes if it has any. Their objects share the network's batches."""
+    jobs = [_prepare(cloud, boxes, options) for cloud, boxes in scans]
+    objects = [target.scan for job in jobs for target in job.targets]
+    device = resolve_device(options.device, math.inf if options.long_run else len(objects) * NETWORK_SECONDS)
+    path = Path(options.weights or bundled_weights("grnet.safetensors"))
+    surfaces = _load(path, path.stat().st_mtime_ns, options.pose or Pose(), device)(objects)
+    return [_finish(job, surfaces, options) for job in jobs]
+
+
+def _prepare(cloud: PointCloud, boxes: Sequence[Box] | None, options: Options) -> _Job:
+    if boxes is not None and options.scene is not None:
         raise UsageError("--boxes already says where the objects are; omit --scene and --object")
-    if boxes is not None and pose not in (None, Pose()):
+    if boxes is not None and options.pose not in (None, Pose()):
         raise UsageError("--boxes already says how the objects stand; omit --up, --front and --frame")
-    if not (0 <= min_confidence <= 1 and 0 <= (points or 0) <= MOST_NEW_POINTS and seed >= 0):
+    if not (0 <= options.min_confidence <= 1 and 0 <= (options.points or 0) <= MOST_NEW_POINTS and options.seed >= 0):
         raise UsageError(f"--min-confidence runs from 0 to 1, --points from 0 to {MOST_NEW_POINTS:,}, --seed from 0")
-    xyz, rng = cloud.xyz, np.random.default_rng(seed)
-    kind, targets = find_targets(xyz, boxes, scene, rng)
+    xyz, rng = cloud.xyz, np.random.default_rng(options.seed)
+    return _Job(cloud, xyz, rng, *find_targets(xyz, boxes, options.scene, rng))
 
-    path = Path(weights or bundled_weights("grnet.safetensors"))
-    completer = _load(
-        path, path.stat().st_mtime_ns, pose or Pose(), resolve_device(device, len(targets) * _CPU_SECONDS)
-    )
-    surfaces = [without_repeats(cloud, t.admitted(completer(t.scan), min_confidence)) for t in targets]
-    if points is not None:
-        surfaces = _sharing(points, surfaces, rng)
+
+def _finish(job: _Job, found: Iterator[Surface], options: Options) -> Completion:
+    """Take the job's surfaces from `found`, and add them to its cloud."""
+    cloud, xyz, rng, kind, targets = job
+    surfaces = [without_repeats(cloud, target.admitted(next(found), options.min_confidence)) for target in targets]
+    if options.points is not None:
+        surfaces = _sharing(options.points, surfaces, rng)
     return Completion(merged(cloud, xyz, targets, surfaces, numbered=kind != "object"), kind, len(targets))
 
 
 @functools.lru_cache(maxsize=1)
 def _load(path: Path, _modified: int, pose: Pose, device: torch.device) -> Completer:
     if is_safetensors(path):
-        return CompactCompleter(load_compact(path, device))
+        return CompactCompleter(load_compact(path, device), GPU_BATCH if device.type == "cuda" else 1)
     from pcctool.completion.original import load_original
 
     return PosedCompleter(load_original(path, device).predict, pose)

@@ -1,6 +1,6 @@
 """Completion with the authors' or PoinTr's weights, which need the object in the pose they were trained in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +18,10 @@ class PosedCompleter:
     predict: Callable[[np.ndarray, np.random.Generator], np.ndarray]
     pose: Pose
 
-    def __call__(self, scan: Scan) -> Surface:
+    def __call__(self, scans: Sequence[Scan]) -> Iterator[Surface]:
+        return map(self.complete, scans)
+
+    def complete(self, scan: Scan) -> Surface:
         frame = training_frame(scan, self.pose)
         points = frame.to_model(scan.points)
         if np.abs(points).max() > 1.05:

@@ -1,5 +1,6 @@
 """One object's scan, and what a model must offer to complete it."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -15,7 +16,7 @@ from pcctool.formats.boxes import Box
 @dataclass(frozen=True, eq=False)
 class Scan:
     points: np.ndarray  # (N, 3) trusted points, in the file's coordinates
-    rng: np.random.Generator
+    rng: np.random.Generator  # its own, so that its result does not depend on the scans that share its batch
     box: Box | None = None  # around the whole object, if the user gave one
 
     @cached_property
@@ -28,5 +29,5 @@ class Scan:
 
 
 class Completer(Protocol):
-    def __call__(self, scan: Scan) -> Surface:
-        """Return the surface that the scan lacks, in the file's coordinates."""
+    def __call__(self, scans: Sequence[Scan]) -> Iterator[Surface]:
+        """Yield the surface that each scan lacks, in its file's coordinates."""

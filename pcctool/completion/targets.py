@@ -69,7 +69,7 @@ def _in_boxes(xyz: np.ndarray, boxes: Sequence[Box], rng: np.random.Generator) -
             trusted = above[trusted_rows(xyz[above], rng)]
         except Shapeless:
             continue
-        scan = Scan(xyz[trusted], rng, box)
+        scan = Scan(xyz[trusted], rng.spawn(1)[0], box)
         targets.append(Target(number, rows, trusted, scan, partial(box.contains, scale=_SLACK)))
     if boxes and not targets:
         finite = xyz[np.isfinite(xyz).all(axis=1)]
@@ -86,7 +86,7 @@ def _in_scene(xyz: np.ndarray, layout: "Layout", rng: np.random.Generator) -> li
             trusted = rows[trusted_rows(xyz[rows], rng)]
         except Shapeless:
             continue
-        scan = Scan(xyz[trusted], rng)
+        scan = Scan(xyz[trusted], rng.spawn(1)[0])
         if len(trusted) >= _LEGIBLE and not recognise(scan):  # scraps and tangled clutter are left alone
             # New points should not outnumber the scene's own, so they are about as dense as those.
             spacing = min(1.5 * median_spacing(scan.points, 2000), _COARSEST * scan.canonical[0].size)

@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 import math
 from importlib.util import find_spec
-
-import torch
+from typing import TYPE_CHECKING
 
 from pcctool.errors import PcctoolError, UsageError
-from pcctool.ops.grids import gridding
+
+if TYPE_CHECKING:
+    import torch
 
 GPU_START_SECONDS = 3.0  # a cautious allowance for creating the CUDA context and loading cuDNN and CuPy
 
@@ -19,6 +20,8 @@ def resolve_device(name: str = "auto", cpu_seconds: float = math.inf) -> torch.d
 
     "auto" takes the GPU if it is usable and the job, estimated at `cpu_seconds` on the CPU, repays starting it.
     """
+    import torch
+
     if name not in ("auto", "cpu", "cuda"):
         raise UsageError(f"there is no device {name!r}; choose auto, cpu or cuda")
     if name == "cuda" and (problem := cuda_problem()):
@@ -32,6 +35,10 @@ def resolve_device(name: str = "auto", cpu_seconds: float = math.inf) -> torch.d
 @functools.cache
 def cuda_problem() -> str | None:
     """Say what stands in the way of using a GPU and how to mend it, or return None if a kernel runs."""
+    import torch
+
+    from pcctool.ops.grids import gridding
+
     if torch.version.cuda is None:
         return f"torch {torch.__version__} was built without CUDA; install a CUDA build of torch and pcctool[cuda13]"
     if not torch.cuda.is_available():

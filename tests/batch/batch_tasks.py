@@ -31,13 +31,18 @@ class Task:
         facts = {"pid": os.getpid(), "calls": self.calls}
         return Result(source.content, "copied", facts)
 
+    def together(self, sources):
+        if any("bug" in source.path.name for source in sources):
+            raise ZeroDivisionError("oops")
+        return [Result(self(source).content, "copied", {"group": len(sources)}) for source in sources]
+
 
 @app.command()
 @file_command(writes_clouds=True)
-def copy() -> Command:
+def copy(group: int = 1) -> Command:
     from batch_tasks import Task  # by a name that workers can import
 
-    return Command(Task(), marker=".copied", adds_fields=True)
+    return Command(task := Task(), marker=".copied", adds_fields=True, together=task.together, group_size=group)
 
 
 if __name__ == "__main__":

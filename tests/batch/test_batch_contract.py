@@ -9,6 +9,7 @@ from batch_support import records, save, tree
 
 from pcctool import batch, formats
 from pcctool.batch import pipeline
+from pcctool.batch.command import Unit
 
 ODD_NAMES = ["a b", "[red]x[1]", "line\nbreak", "größe 点", "-dash", "\x1b[31m", os.fsdecode(b"\xff"), "n" * 250]
 MARKED = batch.Command(print, marker=".completed", adds_fields=True)
@@ -172,6 +173,16 @@ def test_files_of_all_sizes_pass_through_the_overlapping_stages(cli, monkeypatch
     code, out, _ = cli("convert", "in", "-o", "out", "--json", "--jobs", "1")
     assert (code, len(out.splitlines())) == (1, len(counts) + 1)
     assert all(Path("out", f"{n}.ply").read_bytes() == Path("in", f"{n}.ply").read_bytes() for n in range(len(counts)))
+
+
+def test_groups_keep_the_order_and_stay_small_in_memory():
+    sizes = np.random.default_rng(0).choice(
+        [1, pipeline.LARGE_BYTES // 3, pipeline.LARGE_BYTES], 200, p=[0.6, 0.3, 0.1]
+    )
+    units = [Unit(str(number), "", None, int(size), False) for number, size in enumerate(sizes)]
+    groups = list(pipeline.grouped(units, 5))
+    assert [unit for group in groups for unit in group] == units and max(map(len, groups)) == 5
+    assert all(len(group) == 1 or sum(unit.size for unit in group) < pipeline.LARGE_BYTES for group in groups)
 
 
 def test_info(cli):

@@ -49,6 +49,19 @@ def test_workers_keep_their_task_and_survive_each_others_deaths():
     assert max(lines[name]["calls"] for name in good) > 1
 
 
+@pytest.mark.parametrize("jobs", ["1", "2"])
+def test_a_bad_input_does_not_fail_its_group(jobs):
+    good = [f"in/{number:02}.ply" for number in range(30)] + ["in/20-unlucky.ply"] * (jobs == "2")
+    save(*good, "in/07-bug.ply", count=4_000)
+    Path("in/13-cut.ply").write_bytes(Path(good[0]).read_bytes()[:-9])
+    code, out, _ = finish(start("copy", "in", "-o", "out", "--group", "4", "--jobs", jobs, "--json"))
+    lines = records(out)
+    assert (code, len(out.splitlines())) == (1, len(good) + 2)
+    assert {name for name, line in lines.items() if line["status"] == "failed"} == {"in/07-bug.ply", "in/13-cut.ply"}
+    assert all(Path("out", Path(name).name).read_bytes() == Path(name).read_bytes() for name in good)
+    assert max(line.get("group", 1) for line in lines.values()) == 4
+
+
 @pytest.mark.parametrize(("number", "exit_code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
 def test_an_interrupted_run_leaves_no_worker_and_can_be_finished(cli, number, exit_code):
     save("in/a.ply", "in/slow.ply", "in/z.ply")

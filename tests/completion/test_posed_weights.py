@@ -45,15 +45,15 @@ def test_a_box_gives_the_kitti_frame_of_the_release(tmp_path):
     [(Pose("y"), None), (Pose(frame="unit-sphere"), None), (Pose(), Box.upright([9, 9, 9], [5, 5, 2], 1))],
 )
 def test_predictions_return_to_the_scans_frame(pose, box):
-    surface = PosedCompleter(lambda points, rng: points[:100], pose)(scan_of(CAR + 9, box))
+    surface = PosedCompleter(lambda points, rng: points[:100], pose).complete(scan_of(CAR + 9, box))
     np.testing.assert_allclose(surface.points, CAR[:100] + 9)
 
 
 def test_as_is_leaves_the_scan_alone_and_refuses_one_off_the_grid():
     completer = PosedCompleter(lambda points, rng: points * 0 + 0.25, Pose(frame="as-is"))
-    assert (completer(scan_of(CAR / 5)).points == 0.25).all()
+    assert (completer.complete(scan_of(CAR / 5)).points == 0.25).all()
     with pytest.raises(PcctoolError, match="not in the weights' frame"):
-        completer(scan_of(CAR))
+        completer.complete(scan_of(CAR))
 
 
 @pytest.mark.parametrize("options", [{"up": "w"}, {"front": "-z"}, {"frame": "kitti"}, {"frame": "as-is", "up": "y"}])
