@@ -187,6 +187,20 @@ def as_cloud(points: Any) -> PointCloud:
     return PointCloud.from_array(points)
 
 
+def as_stored(xyz: np.ndarray, dtypes: list[np.dtype], meta: Metadata) -> list[np.ndarray]:
+    """Return the nearest coordinates that a cloud's types and LAS scale can hold. Stored streams depend on this."""
+    columns = (meta.las.snap(xyz) if meta.las else xyz).T
+    return [nearest_of_type(column, dtype) for column, dtype in zip(columns, dtypes, strict=True)]
+
+
+def nearest_of_type(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Convert floats, rounding them and keeping them in range if the type is an integer."""
+    with np.errstate(all="ignore"):
+        if dtype.kind in "iu":
+            values = np.rint(values).clip(np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2.0**63 - 1024))
+        return values.astype(dtype)
+
+
 def default_names(count: int) -> list[str]:
     """Return names for columns that have none: x, y, z, column_4, column_5, ..."""
     return [*AXES, *(f"column_{number}" for number in range(4, count + 1))]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pcctool.cloud import AXES, PointCloud, Ragged
+from pcctool.cloud import AXES, PointCloud, Ragged, as_stored, nearest_of_type
 from pcctool.completion.frame import cell_means
 from pcctool.completion.surface import Surface, one_per_cell, outward_normals
 from pcctool.completion.targets import Target
@@ -38,8 +38,7 @@ def without_repeats(cloud: PointCloud, surface: Surface) -> Surface:
 
 
 def _as_stored(cloud: PointCloud, points: np.ndarray) -> list[np.ndarray]:
-    points = cloud.meta.las.snap(points) if cloud.meta.las else points
-    return [_cast(column, cloud.fields[axis].dtype) for axis, column in zip(AXES, points.T, strict=True)]
+    return as_stored(points, [cloud.fields[axis].dtype for axis in AXES], cloud.meta)
 
 
 def _new_fields(cloud: PointCloud, xyz: np.ndarray, trusted: np.ndarray, points: np.ndarray) -> dict[str, np.ndarray]:
@@ -53,7 +52,7 @@ def _new_fields(cloud: PointCloud, xyz: np.ndarray, trusted: np.ndarray, points:
     if names := cloud.normal_names:
         given = np.column_stack([cloud.fields[name][trusted] for name in names]).astype(np.float64)
         computed |= zip(names, _normals(points, measured, given).T, strict=True)
-    return fields | {name: _cast(values, fields[name].dtype) for name, values in computed.items()}
+    return fields | {name: nearest_of_type(values, fields[name].dtype) for name, values in computed.items()}
 
 
 def _normals(points: np.ndarray, measured: np.ndarray, given: np.ndarray) -> np.ndarray:
@@ -67,12 +66,6 @@ def _normals(points: np.ndarray, measured: np.ndarray, given: np.ndarray) -> np.
     length = np.median(lengths) if np.median(lengths) > 2 else 1  # integer normals are scaled to their type
     inward = np.einsum("nd,nd->", normals[len(points) :], given) < -0.4 * lengths.sum()
     return normals[: len(points)] * (-length if inward else length)
-
-
-def _cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    if dtype.kind in "iu":
-        values = np.rint(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return values.astype(dtype)
 
 
 def _flag(fields: dict[str, np.ndarray], name: str, measured: np.ndarray, new: np.ndarray) -> None:

@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
-from pcctool import ops
 from pcctool.completion.frame import Frame, cell_keys
 from pcctool.ops.neighbours import nearest, plane_normals
+from pcctool.ops.resampling import fit_count
 
 
 class Surface(NamedTuple):
@@ -60,10 +59,9 @@ def resampled(surface: Surface, count: int, rng: np.random.Generator) -> Surface
     """Return exactly `count` points of a surface: the most spread out, or more of them on its planes."""
     if not count:
         return surface.take(np.arange(0))
+    if count <= len(surface.points):
+        return surface.take(fit_count(surface.points, count))
     points = surface.points - surface.points[0]
-    if count <= len(points):
-        scaled = torch.from_numpy(points / max(np.abs(points).max(), 1e-300)).float()
-        return surface.take(ops.farthest_points(scaled, count).numpy())
     reach, normals = np.median(nearest(points, points, 4)[0][:, -1]) / 2, local_normals(points, points, 12)
     rows = np.resize(rng.permutation(len(points)), count)
     return Surface(surface.points[rows] + along_planes(normals[rows], reach, rng), surface.confidence[rows])

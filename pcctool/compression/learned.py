@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pcctool.cloud import AXES, Metadata, PointCloud
+from pcctool.cloud import AXES, PointCloud, as_stored
 from pcctool.compression import dpcc, exact, fields
 from pcctool.compression.container import QUALITY, Header
 from pcctool.compression.schema import Schema, flat_columns
@@ -20,7 +20,7 @@ def encode(cloud: PointCloud, quality: int, weights: Path | None) -> tuple[Heade
     """Encode a cloud of finite points. Return the header, the body, what it decodes to, and the D1 error."""
     if not len(cloud):
         raise PcctoolError("no point has finite coordinates, so there is no shape to code; leave out --quality")
-    stored = partial(_stored, dtypes=[cloud.fields[axis].dtype for axis in AXES], meta=cloud.meta)
+    stored = partial(as_stored, dtypes=[cloud.fields[axis].dtype for axis in AXES], meta=cloud.meta)
     geometry = dpcc.encode_geometry(cloud.xyz, quality, weights, lambda xyz: np.stack(stored(xyz), 1, dtype=np.float64))
     xyz = stored(geometry.xyz)
     result = dpcc.transfer_fields(cloud, geometry.xyz) if len(cloud.fields) > 3 or cloud.lists else cloud
@@ -38,15 +38,4 @@ def decode(reader: Reader, header: Header, weights: Path | None) -> PointCloud:
     schema = header.schema
     xyz, anchors = dpcc.decode_geometry(reader.blob(), header.points, header.weights, weights)
     others = fields.decode_fields(reader.blob(), schema.other_types, anchors) if len(schema.fields) > 3 else []
-    return exact.finish_cloud(reader, schema, _stored(xyz, schema.axis_types, schema.meta) + others)
-
-
-def _stored(xyz: np.ndarray, dtypes: list[np.dtype], meta: Metadata) -> list[np.ndarray]:
-    """Return the nearest coordinates that the source's types and LAS scale can hold."""
-    columns = []
-    with np.errstate(all="ignore"):
-        for column, dtype in zip((meta.las.snap(xyz) if meta.las else xyz).T, dtypes, strict=True):
-            if dtype.kind in "iu":
-                column = np.rint(column).clip(np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2.0**63 - 1024))
-            columns.append(column.astype(dtype))
-    return columns
+    return exact.finish_cloud(reader, schema, as_stored(xyz, schema.axis_types, schema.meta) + others)

@@ -16,6 +16,7 @@ from pcctool.compression.container import BOUNDED, EXACT, Header
 from pcctool.compression.schema import Schema
 from pcctool.compression.wire import Writer
 from pcctool.errors import PcctoolError, UsageError
+from pcctool.ops.resampling import fit_count
 
 Weights = str | os.PathLike[str] | None
 _ZIP_MAGIC = b"PK\x03\x04"
@@ -161,9 +162,7 @@ def _check_memory(needed: int) -> None:
 
 
 def _with_count(cloud: PointCloud, points: int) -> PointCloud:
-    from pcctool.compression import dpcc
-
     finite = np.flatnonzero(cloud.finite)
     if not len(finite):
         raise PcctoolError("the stream has no points to choose from; leave out --points")
-    return replace(cloud, meta=cloud.meta_for(points)).take(finite[dpcc.fit_count(cloud.xyz[finite], points)])
+    return replace(cloud, meta=cloud.meta_for(points)).take(finite[fit_count(cloud.xyz[finite], points)])

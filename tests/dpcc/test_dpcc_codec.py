@@ -16,6 +16,7 @@ from pcctool.compression.dpcc.skeleton import Skeleton
 from pcctool.compression.dpcc.weights import load_weights
 from pcctool.errors import PcctoolError
 from pcctool.ops.neighbours import median_spacing, nearest
+from pcctool.ops.resampling import fit_count
 
 
 def round_trip(xyz, quality=3, weights=None):
@@ -163,7 +164,7 @@ def test_fields_come_from_the_nearest_point():
 
 def test_fitting_a_count():
     xyz = hills(500) + 5e6
-    fewer, more = dpcc.fit_count(xyz, 50), dpcc.fit_count(xyz, 1200)
+    fewer, more = fit_count(xyz, 50), fit_count(xyz, 1200)
     assert nearest(xyz, xyz[fewer])[0].max() <= nearest(xyz[fewer], xyz[fewer], 2)[0][:, 1].min() + 1e-6
     assert len(fewer) == 50 and len(more) == 1200 and set(np.bincount(more)) == {2, 3}
-    assert len(set(dpcc.fit_count(xyz[:5].repeat(10, axis=0), 30))) == 30
+    assert len(set(fit_count(xyz[:5].repeat(10, axis=0), 30))) == 30

@@ -11,10 +11,10 @@ import numpy as np
 from pcctool.cloud import PointCloud
 from pcctool.compression.dpcc import codec
 from pcctool.compression.dpcc.exact import ExactNetwork
-from pcctool.compression.dpcc.resample import fit_count, transfer_fields
+from pcctool.compression.dpcc.transfer import transfer_fields
 from pcctool.compression.dpcc.weights import load_weights, weights_for
 
-__all__ = ["Geometry", "decode_geometry", "decode_latents", "encode_geometry", "fit_count", "transfer_fields"]
+__all__ = ["Geometry", "decode_geometry", "decode_latents", "encode_geometry", "transfer_fields"]
 
 
 @dataclass(frozen=True)

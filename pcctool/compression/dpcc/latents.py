@@ -13,9 +13,9 @@ import torch
 from pcctool.checkpoints import read_checkpoint
 from pcctool.cloud import NORMAL_NAMES, PointCloud
 from pcctool.compression.dpcc.original import OriginalDecoder
-from pcctool.compression.dpcc.resample import fit_count
 from pcctool.errors import PcctoolError
 from pcctool.ops.device import resolve_device
+from pcctool.ops.resampling import fit_count
 
 _NAMES = {
     "points": ("latent_xyzs", "latent_xyz", "xyzs", "xyz", "points", "dec.in_xyz"),

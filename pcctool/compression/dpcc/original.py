@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pcctool.compression.dpcc.directions import DIRECTIONS
-from pcctool.compression.dpcc.resample import fit_count
+from pcctool.ops.resampling import fit_count
 
 _LAYERS = "decoder.decoder_layers"
 _DISTANCES_AT_ONCE = 1 << 22

@@ -96,7 +96,7 @@ def _descend(
         for axis in range(3):
             if not kept[cell] or abs(centre[cell, axis]) < 0.1:
                 continue
-            target = near[cell, 13 + 3 ** (2 - axis) * (1 if centre[cell, axis] > 0 else -1)]
+            target = np.int64(near[cell, 13 + 3 ** (2 - axis) * (1 if centre[cell, axis] > 0 else -1)])
             if not kept[target]:
                 change = _flip(target, near, mass, centre, upkeep, costs, kept, owner, patterns)
                 if change + _flip(cell, near, mass, centre, upkeep, costs, kept, owner, patterns) >= 0:

@@ -1,4 +1,4 @@
-"""Changing which points a cloud has: to a fixed count, or to new positions that inherit its fields."""
+"""Carrying a cloud's fields over to the points that replace it."""
 
 from __future__ import annotations
 
@@ -10,27 +10,6 @@ from pcctool.ops.neighbours import NeighbourIndex
 
 _NORMAL_STEPS = 256  # per unit; a normal turns by 0.2 degrees at most
 _QUERIES_AT_ONCE = 1 << 18
-
-
-def fit_count(xyz: np.ndarray, count: int) -> np.ndarray:
-    """Return `count` rows of finite (N, 3) points: a farthest-point sample, or all with evenly spread repeats."""
-    if count >= len(xyz):
-        return np.concatenate([np.arange(len(xyz)), _spread(len(xyz), count - len(xyz))])
-    import torch
-
-    from pcctool.ops import farthest_points
-
-    centred = xyz - xyz[0].astype(np.float64)
-    unit = (centred / (np.abs(centred).max() or 1)).astype(np.float32)
-    rows = farthest_points(torch.from_numpy(unit), count).numpy()
-    repeats = np.flatnonzero(rows[1:] == 0) + 1  # once only duplicates are left, the sampler has no more to say
-    unused = np.delete(np.arange(len(xyz)), rows)
-    rows[repeats] = unused[_spread(len(unused), len(repeats))]
-    return rows
-
-
-def _spread(rows: int, count: int) -> np.ndarray:
-    return np.arange(count) * rows // max(count, 1)
 
 
 def transfer_fields(cloud: PointCloud, xyz: np.ndarray) -> PointCloud:
