@@ -15,7 +15,13 @@ from pcctool.errors import PcctoolError
 from pcctool.open3d_bridge import import_open3d
 from pcctool.threads import thread_count
 
-_WEIGHTS = ("grnet.safetensors", "scenes.safetensors", "octree-1.safetensors", "dpcc-1.safetensors")
+_WEIGHTS = (
+    "grnet.safetensors",
+    "scenes.safetensors",
+    "octree-1.safetensors",
+    "octree-2.safetensors",
+    "dpcc-1.safetensors",
+)
 
 
 class Finding(NamedTuple):

@@ -32,7 +32,7 @@ from pcctool.compression.tree import NEAR
 
 # Rows of the first layer that take a measured value, in groups of 8.
 _TIGHT_FIT, _BROAD_FIT, _FROM_CODED, _FROM_UNCODED, _REPEAT, _MEAN_BYTE, _IN_LINE, _SCALARS = range(0, 64, 8)
-_DISTANCES, _LINES, _BEAMS, MEASURED = 64, 72, 96, 128
+_DISTANCES, _LINES, BEAMS, MEASURED = 64, 72, 96, 128
 # Rows that are present or absent.
 _PRESENT = MEASURED  # 5 x 5 x 5 cells around the node
 _HALF_BYTES = _PRESENT + 125  # of the 13 coded nodes that can touch it
@@ -162,7 +162,7 @@ def _recall_lines(x: int, y: int, z: int, memory: Memory) -> None:
 
 
 @inlined
-def _recall_beams(x: float, y: float, z: float, sensor: int, memory: Memory) -> None:
+def recall_beams(x: float, y: float, z: float, sensor: int, memory: Memory) -> None:
     """Look up how many points lie in each child's direction from the sensor, which reveals laser rings and pixels."""
     scale, shell = 3.0, 0
     while scale * scale < 9 * (x * x + y * y + z * z):
@@ -173,7 +173,7 @@ def _recall_beams(x: float, y: float, z: float, sensor: int, memory: Memory) -> 
         first, second = zs / vsqrt(xs * xs + ys * ys + zs * zs + 1e-3), ys / (vabs(xs) + vabs(ys) + 1e-3)
     else:
         first, second = xs / (vabs(xs) + vabs(zs) + 1e-3), ys / (vabs(ys) + vabs(zs) + 1e-3)
-    row = _BEAMS + 16 * (sensor - SPINNING)
+    row = BEAMS + 16 * (sensor - SPINNING)
     store(memory.measured, row, (first + 2) * scale)
     store(memory.measured, row + 8, (second + (5 if sensor == SPINNING and x < 0 else 2)) * scale)
     for k in range(16):
@@ -263,7 +263,7 @@ def gather(
     _spacing(around, coded, measured)
     _recall_lines(x, y, z, memory)
     if sensor[3] != NO_SENSOR:
-        _recall_beams(x - sensor[0], y - sensor[1], z - sensor[2], i64(sensor[3]), memory)
+        recall_beams(x - sensor[0], y - sensor[1], z - sensor[2], i64(sensor[3]), memory)
     for base in range(0, MEASURED, 64):
         present = positive_lanes(vabs(load(measured, base, 64)) - 0.03)
         while present:
@@ -275,13 +275,18 @@ def gather(
 
 
 @inlined
-def remember(byte: int, sensor: np.ndarray, memory: Memory) -> None:
+def remember_lines(byte: int, memory: Memory) -> None:
     """Add the byte of the node last gathered to the memory of its level."""
     for table in range(6):
         place = 4 * memory.places[table]
         mean = load(memory.lines, place, 4)
         mean += (load(_SHADOWS, 24 * byte + 4 * table, 4) - mean) * (0.125 if table < 3 else 0.5)
         store(memory.lines, place, vmax(mean, 1e-3))  # the floor keeps clear of subnormal numbers
+
+
+@inlined
+def remember_beams(byte: int, sensor: np.ndarray, memory: Memory) -> None:
+    """Do the same for its children's directions from the sensor."""
     while byte and sensor[3] != NO_SENSOR:
         child = trailing_zeros(byte)
         byte &= byte - 1

@@ -27,7 +27,7 @@ def encode(cloud: PointCloud, quality: int, weights: Path | None) -> tuple[Heade
     result = replace(result, fields=result.fields | dict(zip(AXES, xyz, strict=True)), meta=cloud.meta)
     writer = Writer().blob(geometry.payload)
     if len(result.fields) > 3:
-        writer.blob(fields.encode_fields(flat_columns(result)[3:], geometry.anchors))
+        writer.blob(fields.encode_fields(flat_columns(result)[3:], geometry.frame.anchors(geometry.xyz)))
     exact.write_extras(writer, result)
     header = Header(QUALITY, len(result), len(cloud), Schema.of(result), quality=quality, weights=geometry.weights_id)
     return header, writer.getvalue(), result, geometry.error
@@ -36,6 +36,7 @@ def encode(cloud: PointCloud, quality: int, weights: Path | None) -> tuple[Heade
 def decode(reader: Reader, header: Header, weights: Path | None) -> PointCloud:
     """Undo `encode`."""
     schema = header.schema
-    xyz, anchors = dpcc.decode_geometry(reader.blob(), header.points, header.weights, weights)
-    others = fields.decode_fields(reader.blob(), schema.other_types, anchors) if len(schema.fields) > 3 else []
+    xyz, frame = dpcc.decode_geometry(reader.blob(), header.points, header.weights, weights)
+    has_fields = len(schema.fields) > 3
+    others = fields.decode_fields(reader.blob(), schema.other_types, frame.anchors(xyz)) if has_fields else []
     return exact.finish_cloud(reader, schema, as_stored(xyz, schema.axis_types, schema.meta) + others)

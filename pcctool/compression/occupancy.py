@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pcctool.compression import context, network
+from pcctool.compression import context, glance, network
 from pcctool.compression.lanes import f32, i64, inlined, kernel, set_bits, trailing_zeros
 from pcctool.compression.rangecoder import ONE, Coder, code_bit, code_bits
 from pcctool.compression.tree import Level
@@ -14,6 +14,34 @@ CUBIC, BODY_CENTRED = 0, 4  # at height 0 of a body-centred lattice, only childr
 # Outputs 1 to 255 decide a bit of a byte, given a leading 1 and the bits before it.
 _SINGLE, _ONLY_CHILD, _SINGLE_OF_PAIR, _WHICH_OF_PAIR = 0, 256, 264, 265
 _FIRST_RATE, _SECOND_RATE, _OUTPUT_RATE = f32(0.003), f32(0.0004), f32(0.0004)  # how fast each layer learns
+MAX_INPUTS = max(context.MAX_INPUTS, glance.MAX_INPUTS)
+
+
+@inlined
+def gather(
+    cells: np.ndarray,
+    near: np.ndarray,
+    parent_bytes: np.ndarray,
+    occupancy: np.ndarray,
+    node: int,
+    stage: int,
+    sensor: np.ndarray,
+    memory: context.Memory,
+    rows: np.ndarray,
+    values: np.ndarray,
+) -> int:
+    """List a node's inputs. The shape of `parent_bytes` tells the model, and Numba compiles only that branch."""
+    if parent_bytes.ndim == 1:
+        return context.gather(cells, near, parent_bytes[node], occupancy, node, stage, sensor, memory, rows, values)
+    return glance.gather(cells, near, parent_bytes, occupancy, node, stage, sensor, memory, rows, values)
+
+
+@inlined
+def remember(parent_bytes: np.ndarray, byte: int, sensor: np.ndarray, memory: context.Memory) -> None:
+    """Add the byte of the node last gathered to the memory of its level."""
+    if parent_bytes.ndim == 1:
+        context.remember_lines(byte, memory)
+    context.remember_beams(byte, sensor, memory)
 
 
 @inlined
@@ -56,7 +84,7 @@ def code_level(
 ) -> None:
     """Encode the level's `occupancy`, or decode into it. The weights learn as it goes."""
     coder.reserve(9 * len(occupancy))
-    inputs = np.zeros(context.MAX_INPUTS, np.int32), np.zeros(context.MAX_INPUTS, np.float32)
+    inputs = np.zeros(MAX_INPUTS, np.int32), np.zeros(MAX_INPUTS, np.float32)
     work = network.aligned(np.zeros(network.WORK))
     memory = context.new_memory()
     _code_level(coder.state, coder.words, weights, *level, occupancy, stage, sensor, memory, *inputs, work)
@@ -81,11 +109,11 @@ def _code_level(
     alone = i64(ONE // 2)  # the chance that an isolated node has one child
     for node in range(len(cells)):
         byte = i64(occupancy[node])
-        count = context.gather(cells, near, parent_bytes[node], occupancy, node, stage, sensor, memory, rows, values)
+        count = gather(cells, near, parent_bytes, occupancy, node, stage, sensor, memory, rows, values)
         if count:
             network.forward(weights, rows, values, count, work)
             byte = decide(weights, weights, work, _OUTPUT_RATE, state, words, stage, byte)
-            context.remember(byte, sensor, memory)
+            remember(parent_bytes, byte, sensor, memory)
             haste = f32(1) + f32(4500) / f32(node + 3000)  # each level is new ground
             network.learn_hidden(weights, weights, rows, values, count, work, _FIRST_RATE * haste, _SECOND_RATE * haste)
         else:

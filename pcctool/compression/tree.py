@@ -5,7 +5,7 @@ Nodes of a level are sorted by x, then y, then z. A node's byte has bit 4x + 2y 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +44,15 @@ def descend(level: Level, occupancy: np.ndarray, *, with_near: bool = True) -> t
     return below, starts, children
 
 
-def walk(cells: np.ndarray, depth: int, node_of: np.ndarray, *, leaves: bool) -> Iterator[tuple[Level, np.ndarray]]:
+def walk(
+    cells: np.ndarray,
+    depth: int,
+    node_of: np.ndarray,
+    *,
+    leaves: bool,
+    root: Callable[[], Level] = root,
+    descend: Callable[..., tuple[Level, np.ndarray, np.ndarray]] = descend,
+) -> Iterator[tuple[Level, np.ndarray]]:
     """Yield each level above (N, 3) cells with its bytes, from the root, then if asked the leaves, with zeros.
 
     `node_of`, (N,) int32 zeros, follows each cell down and ends as the index of its leaf.

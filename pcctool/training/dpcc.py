@@ -57,6 +57,9 @@ class TrainableNetwork(network.Network, nn.Module):
         outputs = self.named[name](torch.cat(inputs, dim=1) if len(inputs) > 1 else inputs[0])
         return outputs.relu_() if relu else outputs
 
+    def groups(self, name: str, hidden: Tensor, chosen: np.ndarray) -> Tensor:
+        return self.take(self.dense(name, hidden).view(len(hidden) * FAN_OUT, -1), chosen)
+
     def array(self, values: np.ndarray) -> Tensor:
         return torch.as_tensor(values, dtype=torch.float32, device=self.steps.device)
 

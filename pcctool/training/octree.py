@@ -34,7 +34,9 @@ class Samples(NamedTuple):
     labels: np.ndarray  # (SAMPLES, 3) the number of inputs, the stage, the byte
 
 
-def train(scans: list[Path], output: Path, seconds: float, seed: int = 0) -> Iterator[float]:
+def train(
+    scans: list[Path], output: Path, seconds: float, seed: int = 0, model: octree.Model = octree.FULL
+) -> Iterator[float]:
     """Train for so many CPU seconds, yielding the bits per node of each fresh set of samples.
 
     Scans whose names agree up to the first underscore are of one kind, and every kind is drawn equally often.
@@ -45,15 +47,15 @@ def train(scans: list[Path], output: Path, seconds: float, seed: int = 0) -> Ite
         for _, paths in groupby(sorted(scans), lambda path: path.name.split("_")[0])
     ]
     kinds.append([_with_spacing(_fused_surface(random)) for _ in range(12)])
-    weights = network.aligned(random.normal(0, 0.1, network.FIRST + context.ROWS * network.WIDE))
-    weights[network.FIRST + context.MEASURED * network.WIDE :] *= 0.04
+    weights = network.aligned(random.normal(0, 0.1, network.FIRST + model.rows * network.WIDE))
+    weights[network.FIRST + (context.MEASURED if model is octree.FULL else 0) * network.WIDE :] *= 0.04
     weights[network.OUTPUT : network.FIRST] = 0
     ascent, mean, square = (network.aligned(np.zeros_like(weights)) for _ in range(3))
-    shape = SAMPLES, context.MAX_INPUTS
+    shape = SAMPLES, occupancy.MAX_INPUTS
     samples = Samples(np.zeros(shape, np.int16), np.zeros(shape, np.float32), np.zeros((SAMPLES, 3), np.int64))
     work, steps = network.aligned(np.zeros(network.WORK)), 0
     while (time.process_time() - started) < seconds:
-        _draw(kinds, random, samples)
+        _draw(model, kinds, random, samples)
         for repeat in range(PASSES):
             coder = Coder()
             coder.reserve(9 * SAMPLES)
@@ -85,14 +87,16 @@ def _fused_surface(random: np.random.Generator) -> np.ndarray:
     return np.concatenate(crossings) + random.choice([0, 5000])
 
 
-def _draw(kinds: list[list[tuple[np.ndarray, float]]], random: np.random.Generator, samples: Samples) -> None:
+def _draw(
+    model: octree.Model, kinds: list[list[tuple[np.ndarray, float]]], random: np.random.Generator, samples: Samples
+) -> None:
     """Fill `samples` from tiles of scans, each mirrored, turned and put on a grid at random."""
     filled = 0
     while filled < SAMPLES:
         scans = kinds[random.integers(len(kinds))]
         xyz, spacing = scans[random.integers(len(scans))]
-        skeleton = random.random() < 0.4
-        coarseness = 2 ** (random.uniform(0.5, 3.3) if skeleton else random.uniform(-2.7, 2))
+        skeleton = model is octree.QUICK or random.random() < 0.4  # the quick model codes only fine skeletons
+        coarseness = 2 ** random.uniform(*((0, 2) if model is octree.QUICK else (0.5, 3.3) if skeleton else (-2.7, 2)))
         body_centred = not skeleton and random.random() < 0.5
         parts = tiles.split(xyz, int(14_000 * max(1, coarseness**1.5)))
         axes = random.permutation(3) if random.random() < 0.2 else [*random.permutation(2), 2]
@@ -100,7 +104,7 @@ def _draw(kinds: list[list[tuple[np.ndarray, float]]], random: np.random.Generat
         xyz /= spacing * coarseness
         sensor = -2 * np.floor(xyz.min(axis=0) / 2) + 2
         cells = _skeleton(xyz + sensor) if skeleton else tiles.group_cells(nearest(xyz + sensor, body_centred))[0]
-        layout = octree.plan(cells, sensor if random.random() < 0.8 else None, body_centred)
+        layout = octree.plan(model, cells, sensor if random.random() < 0.8 else None, body_centred)
         for level, children, stage, place in octree.levels(cells, layout, np.zeros(len(cells), np.int32)):
             filled = _record(*level, children, stage, place, context.new_memory(), *samples, filled)
 
@@ -130,9 +134,9 @@ def _record(
         if filled == len(labels):
             break
         inputs = rows[filled], values[filled]
-        count = context.gather(cells, near, parent_bytes[node], children, node, stage, sensor, memory, *inputs)
+        count = occupancy.gather(cells, near, parent_bytes, children, node, stage, sensor, memory, *inputs)
         if count:
-            context.remember(np.int64(children[node]), sensor, memory)
+            occupancy.remember(parent_bytes, np.int64(children[node]), sensor, memory)
             labels[filled, 0], labels[filled, 1], labels[filled, 2] = count, stage, children[node]
             filled += 1
     return filled

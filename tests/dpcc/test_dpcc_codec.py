@@ -21,9 +21,9 @@ from pcctool.ops.resampling import fit_count
 
 def round_trip(xyz, quality=3, weights=None):
     geometry = dpcc.encode_geometry(xyz, quality, weights)
-    decoded, anchors = dpcc.decode_geometry(geometry.payload, len(geometry.xyz), geometry.weights_id, weights)
+    decoded, frame = dpcc.decode_geometry(geometry.payload, len(geometry.xyz), geometry.weights_id, weights)
     assert decoded.tobytes() == geometry.xyz.tobytes()
-    assert np.array_equal(anchors, geometry.anchors) and anchors.min() >= 0
+    assert frame == geometry.frame and frame.anchors(decoded).min() >= 0
     assert len(decoded) == len(xyz)
     assert geometry.error == pytest.approx(d1(xyz, decoded))
     return geometry

@@ -23,7 +23,7 @@ class Geometry:
 
     payload: bytes
     xyz: np.ndarray  # (M, 3) float64
-    anchors: np.ndarray  # (M, 3) int64, for the field coder
+    frame: codec.Frame  # gives the field coder its anchors
     weights_id: bytes
     error: float  # D1: the RMS distance to the nearest point, in the worse direction
 
@@ -39,15 +39,14 @@ def encode_geometry(
 
     identity, layers = load_weights(weights)
     encoding, decoded, errors = encode_to_quality(ExactNetwork(layers), xyz, quality, stored)
-    return Geometry(encoding.payload(), decoded, encoding.frame.anchors(decoded), identity, max(errors))
+    return Geometry(encoding.payload(), decoded, encoding.frame, identity, max(errors))
 
 
 def decode_geometry(
     payload: bytes, count: int, weights_id: bytes, weights: Path | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the `xyz` and `anchors` that encoding gave, bit for bit on every machine."""
-    frame, xyz = codec.decode(ExactNetwork(weights_for(weights_id, weights).layers), payload, count)
-    return xyz, frame.anchors(xyz)
+) -> tuple[np.ndarray, codec.Frame]:
+    """Return the `xyz` and `frame` that encoding gave, bit for bit on every machine."""
+    return codec.decode(ExactNetwork(weights_for(weights_id, weights).layers), payload, count)
 
 
 def decode_latents(data: bytes, weights: Path | None, points: int | None, device: str) -> PointCloud:

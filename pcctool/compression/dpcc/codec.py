@@ -19,6 +19,8 @@ from pcctool.compression.wire import Reader, Writer, damaged
 
 MAX_CELL = 2**50  # how many voxels a point may lie from zero
 _ANCHOR_STEPS = 64  # per voxel
+# With more voxels than this, and fewer points in each, the full octree model would take most of the decoder's time.
+_FEW_VOXELS, _LEAST_LOAD = 10_000, 4
 
 
 class Frame(NamedTuple):
@@ -49,7 +51,8 @@ class Frame(NamedTuple):
 
     def restore(self, points: np.ndarray) -> np.ndarray:
         """Turn (M, 3) points from voxel units into the scan's, in place."""
-        points += self.origin
+        for column, origin in zip(points.T, self.origin, strict=True):  # several times quicker than by rows of three
+            column += origin
         points *= self.size
         return points
 
@@ -75,7 +78,9 @@ class Encoding:
         writer = Writer()
         self.frame.write(writer)
         cells = self.skeleton.cells(self.skeleton.whole)
-        writer.raw(self.style.tobytes()).blob(octree.encode_cells(cells, sensor=-np.array(self.frame.origin, float))[0])
+        fine = len(cells) > max(_FEW_VOXELS, sum(points for points, _ in self.tiles) / _LEAST_LOAD)
+        sensor, model = -np.array(self.frame.origin, float), octree.QUICK if fine else octree.FULL
+        writer.raw(self.style.tobytes()).blob(octree.encode_cells(cells, sensor=sensor, model=model)[0])
         for points, data in self.tiles[:-1]:
             writer.uint(points).blob(data)
         return writer.raw(self.tiles[-1][1]).getvalue()
@@ -112,8 +117,8 @@ def encode(
     return Encoding(frame, style, skeleton, [(side.points, side.getvalue()) for side in sides]), decoded
 
 
-def decode(network: Network, payload: bytes, count: int) -> tuple[Frame, np.ndarray]:
-    """Return the frame and the (count, 3) points of a payload."""
+def decode(network: Network, payload: bytes, count: int) -> tuple[np.ndarray, Frame]:
+    """Return the (count, 3) points of a payload, and their frame."""
     reader = Reader(payload)
     frame, style = Frame.read(reader), np.frombuffer(reader.raw(STYLE), np.int8)
     cells = octree.decode_cells(reader.blob(), count)
@@ -126,4 +131,4 @@ def decode(network: Network, payload: bytes, count: int) -> tuple[Frame, np.ndar
         points, data = (count, reader.rest()) if tile is tiles[-1] else (reader.uint(count), reader.blob())
         sides.append(SideReader(data, points, len(skeleton.places[skeleton.rows(tile)])))
         count -= points
-    return frame, frame.restore(synthesise(network, skeleton, style, sides))
+    return frame.restore(synthesise(network, skeleton, style, sides)), frame

@@ -34,6 +34,7 @@ class Dense:
 
     def __init__(self, values: np.ndarray) -> None:
         self.outputs = values.shape[1]
+        self._sparse: bool | None = None  # whether its first inputs were mostly zero; only speed depends on it
         self._weights = aligned(np.pad(values, ((0, 0), (0, -self.outputs % 16))))
 
     def __call__(self, inputs: Sequence[np.ndarray | Listed], floor: float = -np.inf) -> np.ndarray:
@@ -53,11 +54,19 @@ class Dense:
             sums, weights = result, weights[used:]
         return result
 
+    def pieces(self, x: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """Return the chosen rows of `self([x]).reshape(-1, 16)`, without computing the others."""
+        result = aligned_empty(len(chosen), 16)
+        _pieces(np.ascontiguousarray(x), *np.divmod(chosen, self.outputs // 16), self._weights, result)
+        return result
+
     def _repays_skipping(self, part: np.ndarray) -> bool:
         if min(part.shape[1], self.outputs) < _LEAST_SKIPPING:
             return False
-        probe = part[:: len(part) // _PROBED_ROWS + 1]
-        return bool(np.count_nonzero(probe) < 0.6 * probe.size)
+        if self._sparse is None:
+            probe = part[:: len(part) // _PROBED_ROWS + 1]
+            self._sparse = bool(np.count_nonzero(probe) < 0.6 * probe.size)
+        return self._sparse
 
 
 @kernel
@@ -77,6 +86,30 @@ def _add_all(x: np.ndarray, weights: np.ndarray, sums: np.ndarray, floor: float,
             store(result, j * width + column, vmax(b, floor))
             store(result, k * width + column, vmax(c, floor))
             store(result, m * width + column, vmax(d, floor))
+
+
+@inlined
+def _nonzero(x: np.ndarray, i: int, base: int) -> int:
+    """Return as bits which of 64 inputs from `base` are not zero. Rows have 32 or more, and the last loads overlap."""
+    count = x.shape[1]
+    low, high = min(base, count - 32), min(base + 32, count - 32)
+    upper = nonzero_lanes(load(x, i * count + high, 32)) >> min(base + 32 - high, 32)
+    return upper << 32 | nonzero_lanes(load(x, i * count + low, 32)) >> base - low
+
+
+@kernel
+def _pieces(x: np.ndarray, rows: np.ndarray, pieces: np.ndarray, weights: np.ndarray, result: np.ndarray) -> None:
+    count, width = x.shape[1], weights.shape[1]
+    for at in range(len(rows)):
+        i, column = rows[at], 16 * pieces[at]
+        sums = load(weights, count * width + column, 16)
+        for base in range(0, count, 64):
+            present = _nonzero(x, i, base)
+            while present:
+                n = base + trailing_zeros(present)
+                present &= present - 1
+                sums += load(weights, n * width + column, 16) * x[unsigned(i), unsigned(n)]
+        store(result, 16 * at, sums)
 
 
 @inlined
@@ -100,9 +133,7 @@ def _add_to_row(
                 a, b = a + load(weights, row + first, a) * value, b + load(weights, row + second, b) * value
     else:
         for base in range(0, count, 64):
-            low, high = min(base, count - 32), min(base + 32, count - 32)  # the last loads overlap, to stay in the row
-            present = nonzero_lanes(load(x, i * count + low, 32)) >> base - low
-            present |= nonzero_lanes(load(x, i * count + high, 32)) >> min(base + 32 - high, 32) << 32
+            present = _nonzero(x, i, base)
             while present:
                 n = base + trailing_zeros(present)
                 present &= present - 1

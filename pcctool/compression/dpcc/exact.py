@@ -39,6 +39,12 @@ class ExactNetwork(Network):
         layer = self._layers[name]
         return layer(inputs, 0.0 if relu else -np.inf)[:, : layer.outputs]
 
+    def groups(self, name: str, hidden: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        layer = self._layers[name]
+        if len(chosen) > 3 * len(hidden):  # then it is quicker to compute them all
+            return layer([hidden]).reshape(-1, 16).take(chosen, axis=0)
+        return layer.pieces(hidden, chosen)
+
     def array(self, values: np.ndarray) -> np.ndarray:
         return np.asarray(values, np.float32)
 

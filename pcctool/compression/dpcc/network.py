@@ -71,6 +71,10 @@ class Network(ABC):
         """Apply a layer to its inputs, side by side."""
 
     @abstractmethod
+    def groups(self, name: str, hidden: Array, chosen: np.ndarray) -> Array:
+        """Apply a layer whose outputs are FAN_OUT groups, and gather the chosen groups, counted over all rows."""
+
+    @abstractmethod
     def array(self, values: np.ndarray) -> Array:
         """Convert to float32."""
 
@@ -125,14 +129,14 @@ class Network(ABC):
         """Upsample each voxel, stage by stage, to `counts` points. Above 512 the last stage runs again."""
         voxel, offsets = np.arange(len(counts)), self.array(np.zeros((len(counts), 3)))
         stage, reach = 0, _FIRST_REACH
-        while len(counts):
+        while True:
             kept = np.minimum(counts, FAN_OUT)
             chosen = np.flatnonzero(np.arange(FAN_OUT) < kept[:, None])  # each parent's first children
             parent = chosen // FAN_OUT
             sizes = np.eye(FAN_OUT, FAN_OUT + 2, dtype=np.float32).take(kept - 1, axis=0)
             sizes[:, -2], sizes[:, -1] = 1 / np.sqrt(counts), kept / counts
             hidden = self.dense(f"{stage}.parent", features, offsets, self.array(sizes), relu=True)
-            groups = self.take(self.dense(f"{stage}.groups", hidden).reshape(-1, _GROUP), chosen)
+            groups = self.groups(f"{stage}.groups", hidden, chosen)
 
             hidden = self.dense(f"{stage}.child", groups, relu=True)  # sub-point convolution: one MLP for all groups
             offsets = self.take(offsets, parent) + self.move(f"{stage}.child.move", hidden) * reach
@@ -144,7 +148,8 @@ class Network(ABC):
             counts = _divide(counts, parent, self.numpy(shares)[:, 0])
             yield Generation(parent, voxel[parent], offsets, shares, counts)
 
-            rows = np.flatnonzero(counts > 1)
+            if not len(rows := np.flatnonzero(counts > 1)):
+                return
             features = self.take(features, rows) + self.dense(f"{stage}.refine.features", self.take(hidden, rows))
             voxel, offsets, counts = voxel[parent[rows]], self.take(offsets, rows), counts[rows]
             stage, reach = min(stage + 1, STAGES - 1), reach * _SHRINK
@@ -159,6 +164,8 @@ class Network(ABC):
 def _divide(counts: np.ndarray, parent: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """Give each child one point, and those that its parent has left over in proportion to 1 + share."""
     children = np.ones(len(parent), np.int64)
+    if counts.max() <= FAN_OUT:
+        return children
     rows, large = np.flatnonzero(counts[parent] > FAN_OUT), counts[counts > FAN_OUT, None]
     bounds = (64 * (1 + shares[rows].clip(-0.5, 0.5))).astype(np.int64).reshape(-1, FAN_OUT).cumsum(axis=1)
     bounds = ((large - FAN_OUT) * bounds + bounds[:, -1:] // 2) // bounds[:, -1:]
@@ -168,4 +175,6 @@ def _divide(counts: np.ndarray, parent: np.ndarray, shares: np.ndarray) -> np.nd
 
 def setting(places: np.ndarray, style: np.ndarray) -> np.ndarray:
     """Return each voxel's place in its block, from 64 x + 8 y + z, and the scan's style, as the network sees them."""
-    return np.hstack([(LOCAL_CELLS - 3.5) / 4, np.tile(style / 32, (512, 1))], dtype=np.float32).take(places, axis=0)
+    table = np.empty((len(LOCAL_CELLS), 3 + STYLE), np.float32)
+    table[:, :3], table[:, 3:] = (LOCAL_CELLS - 3.5) / 4, style / 32
+    return table.take(places, axis=0)

@@ -16,7 +16,7 @@ from pcctool.compression.tiles import in_parallel, keep_freed_memory
 from pcctool.jit import jit
 
 TILE = 8192  # voxels
-_CHUNK = 8192  # points grown at once
+_CHUNK = 16_384  # the most points to grow at once
 _MESSAGE_STEPS = 256  # per unit; all tiles' messages are held at once, so they are rounded to 16 bits
 _MOST_DISTINCT = 4096  # points of one voxel; any more are repeats
 REACH = 3  # no point is further from its voxel's centre along any axis
@@ -45,8 +45,11 @@ def synthesise(
 
     def grow(i: int) -> None:
         ends, slots, voxels = skeleton.around(tiles[i], 2)
-        heard = Listed(np.zeros_like(ends), np.empty_like(slots), np.empty((len(slots), MESSAGE), np.float32), 27)
-        _listen(ends, slots, voxels, messages, *heard[:3])
+        heard_ends, heard_slots = np.zeros_like(ends), np.empty_like(slots)
+        _keep_middle(ends, slots, voxels, heard_ends, heard_slots)
+        said = messages.take(voxels[: heard_ends[-1]], axis=0).astype(np.float32)
+        said *= 1 / _MESSAGE_STEPS
+        heard = Listed(heard_ends, heard_slots, said, 27)
         known = latents[skeleton.rows(tiles[i])] * np.float32(0.5)
         features, density = network.synthesise(look(tiles[i], ends, slots), heard, known)
         counts = _apportion(density, sides[i].corrections(density), sides[i].points)
@@ -59,25 +62,17 @@ def synthesise(
 
 
 @jit
-def _listen(
-    ends: np.ndarray,
-    slots: np.ndarray,
-    voxels: np.ndarray,
-    messages: np.ndarray,
-    heard_ends: np.ndarray,
-    heard_slots: np.ndarray,
-    heard: np.ndarray,
+def _keep_middle(
+    ends: np.ndarray, slots: np.ndarray, voxels: np.ndarray, kept_ends: np.ndarray, kept_slots: np.ndarray
 ) -> None:
-    """List the messages from the 3 x 3 x 3 middle of each window. `voxels` is used up."""
+    """List the 3 x 3 x 3 middle of each window. Its voxels move to the front of `voxels`."""
     count = unsigned(0)
     for row in range(1, len(ends)):
         for entry in range(unsigned(ends[row - 1]), unsigned(ends[row])):
-            heard_slots[count], voxels[count] = _MIDDLE[slots[entry]], voxels[entry]
-            count += unsigned(_MIDDLE[slots[entry]] < 27)
-        heard_ends[row] = count
-    for entry in range(count):
-        for channel in range(MESSAGE):
-            heard[entry, channel] = messages[unsigned(voxels[entry]), channel] * np.float32(1 / _MESSAGE_STEPS)
+            slot = _MIDDLE[slots[entry]]
+            kept_slots[count], voxels[count] = slot, voxels[entry]
+            count += unsigned(slot < 27)
+        kept_ends[row] = count
 
 
 def _apportion(density: np.ndarray, corrections: np.ndarray, points: int) -> np.ndarray:
@@ -96,7 +91,9 @@ def _apportion(density: np.ndarray, corrections: np.ndarray, points: int) -> np.
 def _place(network: Network, features: np.ndarray, counts: np.ndarray, cells: np.ndarray, points: np.ndarray) -> None:
     """Fill `points` with each voxel's points in turn."""
     distinct, starts = np.minimum(counts, _MOST_DISTINCT), counts.cumsum() - counts
-    bounds = np.flatnonzero(np.diff(distinct.cumsum() // _CHUNK, prepend=-1, append=-1))
+    ends = distinct.cumsum()
+    chunks = -(-ends[-1] // _CHUNK)
+    bounds = [0, *ends.searchsorted(np.arange(1, chunks) * ends[-1] // chunks), len(ends)]
 
     def work(chunk: slice) -> None:
         filled = starts[chunk].copy()
