@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcctool.compression.lanes import (
+from pcctool.compression.tree import NEAR
+from pcctool.lanes import (
     Vector,
     exceeds,
     f32,
@@ -28,7 +29,6 @@ from pcctool.compression.lanes import (
     vmin,
     vsqrt,
 )
-from pcctool.compression.tree import NEAR
 
 # Rows of the first layer that take a measured value, in groups of 8.
 _TIGHT_FIT, _BROAD_FIT, _FROM_CODED, _FROM_UNCODED, _REPEAT, _MEAN_BYTE, _IN_LINE, _SCALARS = range(0, 64, 8)

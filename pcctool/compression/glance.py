@@ -10,8 +10,8 @@ import numpy as np
 from numpy import uint64 as unsigned
 
 from pcctool.compression import context, tree
-from pcctool.compression.lanes import fill, i64, inlined, kernel, store, trailing_zeros
 from pcctool.compression.tree import Level
+from pcctool.lanes import fill, i64, inlined, kernel, store, trailing_zeros
 
 # Rows of the first layer, after those of the beams.
 _PRESENT = 32

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from pcctool.compression.lanes import (
+from pcctool.lanes import (
     Vector,
     exceeds,
     f32,

@@ -10,7 +10,8 @@ import functools
 
 import numpy as np
 
-from pcctool.compression.lanes import (
+from pcctool.compression.rangecoder import DECODING, code_bits, narrow, target
+from pcctool.lanes import (
     Vector,
     f32,
     i64,
@@ -25,7 +26,6 @@ from pcctool.compression.lanes import (
     vmax,
     vmin,
 )
-from pcctool.compression.rangecoder import DECODING, code_bits, narrow, target
 
 TOKENS = 32
 ZERO, ESCAPE, FIRST_MATCH, SECOND_MATCH = 14, 29, 30, 31  # a match repeats the value of a neighbour

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 from importlib import import_module
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -29,23 +29,26 @@ def knn(query: Tensor, reference: Tensor, k: int) -> Neighbours:
     The search is exact, and ties go to the lowest index. Gradients of the distances reach both clouds.
     """
     if query.ndim == reference.ndim == 2:
-        return Neighbours(*(result[0] for result in knn(query[None], reference[None], k)))
-    _check_cloud("query", query, "B")
-    _check_cloud("reference", reference, len(query))
-    check_same_device(query, reference)
+        distances, indices = knn(query.unsqueeze(0), reference.unsqueeze(0), k)
+        return Neighbours(distances.squeeze(0), indices.squeeze(0))
+    _check_pair(query, reference, "query", "reference")
     k = min(k, reference.shape[1])
     if k < 1:
         raise ValueError("k must be at least 1, and the reference must hold a point")
     distances, indices = _backend(query).knn(query.detach().contiguous(), reference.detach().contiguous(), k)
-    if torch.is_grad_enabled() and (query.requires_grad or reference.requires_grad):
-        nearest = reference.gather(1, indices.flatten(1)[..., None].expand(-1, -1, 3)).unflatten(1, indices.shape[1:])
-        distances = (query[:, :, None] - nearest).square().sum(-1)
-    return Neighbours(distances, indices)
+    return Neighbours(_with_gradients(query, reference, distances, indices), indices)
 
 
 def chamfer_distances(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     """Return the squared distance from each point of `a` to `b` (B, N) and from each point of `b` to `a` (B, M)."""
-    return knn(a, b, 1).squared_distances[..., 0], knn(b, a, 1).squared_distances[..., 0]
+    if a.ndim == b.ndim == 2:
+        to_b, to_a = chamfer_distances(a[None], b[None])
+        return to_b[0], to_a[0]
+    _check_pair(a, b, "a", "b")
+    if not (a.shape[1] and b.shape[1]):
+        raise ValueError("each cloud must hold a point")
+    to_b, to_a = _backend(a).nearest_both_ways(a.detach().contiguous(), b.detach().contiguous())
+    return _with_gradients(a, b, *to_b).squeeze(2), _with_gradients(b, a, *to_a).squeeze(2)
 
 
 def farthest_points(points: Tensor, count: int) -> Tensor:
@@ -66,6 +69,13 @@ def _backend(points: Tensor) -> ModuleType:
     return import_module("pcctool.ops.search_cuda" if checks.uses_cuda_kernels(points) else "pcctool.ops.search_cpu")
 
 
+def _with_gradients(query: Tensor, reference: Tensor, distances: Tensor, indices: Tensor) -> Tensor:
+    if not (torch.is_grad_enabled() and (query.requires_grad or reference.requires_grad)):
+        return distances
+    nearest = reference.gather(1, indices.flatten(1)[..., None].expand(-1, -1, 3)).unflatten(1, indices.shape[1:])
+    return (query[:, :, None] - nearest).square().sum(-1)
+
+
 def _tie_order(count: int, device: torch.device) -> Tensor:
     """Order indices by their last bits (ten at most) reversed, as a pairwise reduction over a CUDA block does."""
     bits = min(10, count.bit_length() - 1)
@@ -78,7 +88,14 @@ def _reversed_bits(bits: int) -> np.ndarray:
     return np.arange(1 << bits).reshape([2] * bits).T.flatten()
 
 
+def _check_pair(first: Tensor, second: Tensor, *names: str) -> None:
+    _check_cloud(names[0], first, "B")
+    _check_cloud(names[1], second, len(first))
+    check_same_device(first, second)
+
+
 def _check_cloud(name: str, points: Tensor, batch: int | str) -> None:
     check_tensor(name, points, (batch, "N", 3))
-    if points.numel() and not float(points.detach().abs().amax()) < 1e18:  # squares must stay finite in float32
+    values: Any = points.numpy(force=True) if points.is_cpu else points.detach()  # NumPy is quicker on a small cloud
+    if points.numel() and not float(abs(values).max()) < 1e18:  # squares must stay finite in float32
         raise ValueError(f"{name} has NaN, infinite or huge coordinates; remove those points first")

@@ -15,7 +15,8 @@ from numpy import uint64 as unsigned
 from torch import Tensor
 
 from pcctool.jit import jit
-from pcctool.threads import in_threads
+from pcctool.lanes import exceeds, fill, least, load, positive_lanes, store, trailing_zeros
+from pcctool.threads import in_threads, map_in_threads
 
 LEAF = 64
 MAX_DEPTH = 1024  # three axes, each of which float32 can halve fewer than 300 times
@@ -45,22 +46,68 @@ def build_tree(points: np.ndarray, duplicates: int, leaf: int = LEAF) -> Tree:
 
 def knn(query: Tensor, reference: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """Return squared distances and indices (B, N, k) for contiguous clouds (B, N, 3) and (B, M, 3), with k <= M."""
-    shape = (*query.shape[:2], k)
-    distances, indices = np.empty(shape, np.float32), np.empty(shape, np.int64)
-
-    def search(first: int, last: int, *arrays: np.ndarray) -> None:
-        keys = np.empty((2, 4 * k + LEAF + 16), np.int64)
-        _search(first, last, *arrays, *keys, np.empty(MAX_DEPTH, np.uint32))
-
-    for item, (points, cloud) in enumerate(zip(query.numpy(), reference.numpy(), strict=True)):
+    found = _room(query, k)
+    same = query.data_ptr() == reference.data_ptr() and query.shape == reference.shape
+    for points, cloud, *results in zip(query.numpy(), reference.numpy(), *found, strict=True):
         tree = build_tree(cloud, k)
-        rows = np.zeros(len(points), np.int64)
-        in_threads(_locate, len(points), points, tree.nodes, tree.boxes, rows, grain=50_000)
-        rows.sort()  # queries that share a leaf follow one another, and so find cache and branch predictor ready
-        rows &= 0xFFFFFFFF
-        arrays = points.take(rows, axis=0), rows, cloud, *tree, distances[item].view(np.uint32), indices[item]
-        in_threads(search, len(points), *arrays, grain=max(256, 4096 // k))
-    return torch.from_numpy(distances), torch.from_numpy(indices)
+        rows = tree.order[: len(points)] if same else _by_leaf(points, tree)
+        in_threads(_search_rows, len(points), points, rows, cloud, tree, *results, grain=max(256, 16_000 // k))
+    return _tensors(found)
+
+
+def nearest_both_ways(a: Tensor, b: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """Return `knn` with k = 1 from `a` to `b`, and from `b` to `a`. Each tree also orders its cloud's queries."""
+    found = _room(a, 1), _room(b, 1)
+
+    def search(item: int, clouds: tuple[np.ndarray, ...]) -> None:
+        trees = map_in_threads(lambda cloud: build_tree(cloud, 1), clouds)
+
+        def one_way(own: int) -> None:
+            arrays = (
+                clouds[own],
+                trees[own].order,
+                clouds[1 - own],
+                trees[1 - own],
+                *(each[item] for each in found[own]),
+            )
+            in_threads(_search_rows, len(clouds[own]), *arrays, grain=16_000)
+
+        map_in_threads(one_way, (0, 1))
+
+    for item, clouds in enumerate(zip(a.numpy(), b.numpy(), strict=True)):
+        search(item, clouds)
+    return [_tensors(each) for each in found]
+
+
+def _room(query: Tensor, k: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.empty((*query.shape[:2], k), np.float32), np.empty((*query.shape[:2], k), np.int64)
+
+
+def _tensors(found: tuple[np.ndarray, np.ndarray]) -> tuple[Tensor, Tensor]:
+    return torch.from_numpy(found[0]), torch.from_numpy(found[1])
+
+
+def _by_leaf(points: np.ndarray, tree: Tree) -> np.ndarray:
+    """Order queries so that those of one leaf follow one another, and so find cache and branch predictor ready."""
+    rows = np.zeros(len(points), np.int64)
+    in_threads(_locate, len(points), points, tree.nodes, tree.boxes, rows, grain=50_000)
+    rows.sort()
+    return rows.astype(np.uint32)
+
+
+def _search_rows(
+    first: int,
+    last: int,
+    points: np.ndarray,
+    rows: np.ndarray,
+    cloud: np.ndarray,
+    tree: Tree,
+    distances: np.ndarray,
+    indices: np.ndarray,
+) -> None:
+    rows, keys = rows[first:last], np.empty((2, 2 * indices.shape[1] + LEAF), np.int64)
+    scratch = keys[0], keys[1], np.zeros(keys.shape[1] + 64, np.float32), np.empty(MAX_DEPTH, np.uint32)
+    _search(points.take(rows, axis=0), rows, cloud, *tree, distances.view(np.uint32), indices, *scratch)
 
 
 def farthest_points(cloud: Tensor, count: int) -> Tensor:
@@ -175,23 +222,31 @@ def _locate(first: int, last: int, query: np.ndarray, nodes: np.ndarray, boxes: 
 
 
 @jit(inline=True)
-def _keep_best(keys: np.ndarray, count: int, k: int, spare: np.ndarray) -> None:
-    """Sort the k smallest of `count` distinct keys to the front, by counting the smaller ones in vector registers."""
-    for i in range(16):
-        keys[count + i] = NO_KEY
+def _unpack(key: int) -> Any:
+    return np.uint32(key >> 32).view(np.float32)
+
+
+@jit(inline=True)
+def _keep_best(keys: np.ndarray, count: int, k: int, spare: np.ndarray, scratch: np.ndarray) -> None:
+    """Sort the k smallest of `count` distinct keys to the front, by counting the smaller distances in vector lanes."""
     for i in range(count):
-        rank, key = 0, keys[i]
-        for j in range((count + 15) & ~15):
-            rank += keys[j] < key
-        spare[unsigned(rank)] = key
+        scratch[unsigned(32 + i)], spare[i] = _unpack(keys[i]), NO_KEY
+    for first in range(0, count, 32):
+        squares, ranks = load(scratch, 32 + first, 32), fill(0, 32)
+        for i in range(count):
+            ranks += exceeds(squares, scratch[unsigned(32 + i)])
+        store(scratch, 0, ranks)
+        for lane in range(min(count - first, 32)):
+            rank, key = np.int64(scratch[lane]), keys[unsigned(first + lane)]
+            while key != NO_KEY:  # equal distances share a rank, and move one another along
+                spare[unsigned(rank)], key = min(spare[unsigned(rank)], key), max(spare[unsigned(rank)], key)
+                rank += 1
     for i in range(k):
         keys[i] = spare[i]
 
 
 @jit
 def _search(
-    first: int,
-    last: int,
     query: np.ndarray,
     rows: np.ndarray,
     cloud: np.ndarray,
@@ -203,13 +258,14 @@ def _search(
     indices: np.ndarray,
     keys: np.ndarray,
     spare: np.ndarray,
+    scratch: np.ndarray,
     pending: np.ndarray,
 ) -> None:
     """Collect the keys within a bound, which starts from the previous query's neighbours and shrinks when it can."""
-    k = indices.shape[1]
+    k, size = indices.shape[1], xyz.shape[1]
     for i in range(k):
         keys[i] = i
-    for at in range(first, last):
+    for at in range(len(query)):
         x, y, z = query[at, 0], query[at, 1], query[at, 2]
         worst = 0
         for i in range(k):
@@ -226,24 +282,32 @@ def _search(
                 pending[depth] = nodes[node, CHILD] + unsigned(beyond < 0)
                 depth += _pack(beyond * beyond, 0) <= worst
                 node = nodes[node, CHILD] + unsigned(beyond >= 0)
-            start, stop = unsigned(nodes[node, START]), unsigned(nodes[node, STOP])
-            if k == 1:  # reading on into the next leaf does no harm, and a fixed length is quicker
-                for i in range(LEAF):
-                    j = start + unsigned(i)
-                    worst = min(worst, _key(x - xyz[0, j], y - xyz[1, j], z - xyz[2, j], order[j]))
-                keys[0] = worst
-                continue
-            for i in range(np.int64(stop - start) + 15 & ~15):
-                j = start + unsigned(i)
-                spare[i] = _key(x - xyz[0, j], y - xyz[1, j], z - xyz[2, j], order[j])
-            for i in range(stop - start):
-                keys[unsigned(count)] = key = spare[i]
-                count += key <= worst
-            if count >= 2 * k:
-                _keep_best(keys, count, k, spare)
-                count, worst = k, keys[k - 1]
+            start, stop = np.int64(nodes[node, START]), np.int64(nodes[node, STOP])
+            for first in range(start, stop, LEAF):  # only a leaf of duplicates can be longer
+                dx, dy = x - load(xyz, first, LEAF), y - load(xyz, first + size, LEAF)
+                dz = z - load(xyz, first + 2 * size, LEAF)
+                squares = dx * dx + dy * dy + dz * dz
+                store(scratch, 0, squares)
+                bound = _unpack(worst)
+                if k == 1:  # reading on into the next leaf does no harm
+                    near = ~positive_lanes(squares - _least(least(squares), bound))
+                else:
+                    near = ~positive_lanes(squares - bound) & ~(-2 << min(stop - first, LEAF) - 1)
+                while near:
+                    lane = trailing_zeros(near)
+                    near &= near - 1
+                    keys[unsigned(count)] = key = _pack(scratch[unsigned(lane)], order[unsigned(first + lane)])
+                    if k == 1:
+                        worst = min(worst, key)
+                    else:
+                        count += key <= worst
+                if count >= 2 * k:
+                    _keep_best(keys, count, k, spare, scratch)
+                    count, worst = k, keys[k - 1]
         if k > 1:
-            _keep_best(keys, count, k, spare)
+            _keep_best(keys, count, k, spare, scratch)
+        else:
+            keys[0] = worst
         for i in range(k):
             distance_bits[rows[at], i], indices[rows[at], i] = keys[i] >> 32, keys[i] & 0xFFFFFFFF
 

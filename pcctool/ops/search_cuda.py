@@ -58,6 +58,11 @@ def knn(query: Tensor, reference: Tensor, k: int) -> tuple[Tensor, Tensor]:
     return found
 
 
+def nearest_both_ways(a: Tensor, b: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """Return `knn` with k = 1 from `a` to `b`, and from `b` to `a`."""
+    return [knn(a, b, 1), knn(b, a, 1)]
+
+
 def farthest_points(cloud: Tensor, count: int) -> Tensor:
     """Return (B, count) indices into contiguous clouds (B, M, 3), starting at 0. Ties go to the lowest index."""
     (batch, m), block = cloud.shape[:2], kernels()["farthest_points"].block

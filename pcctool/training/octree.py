@@ -18,9 +18,9 @@ from scipy.ndimage import gaussian_filter
 from pcctool.compression import context, network, occupancy, octree, tiles
 from pcctool.compression.dpcc import analysis
 from pcctool.compression.grid import nearest
-from pcctool.compression.lanes import kernel
 from pcctool.compression.rangecoder import Coder
 from pcctool.formats import read
+from pcctool.lanes import kernel
 from pcctool.ops.neighbours import median_spacing
 
 SAMPLES, BATCH, PASSES, PEAK_RATE = 1_500_000, 1024, 3, 0.003

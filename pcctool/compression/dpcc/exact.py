@@ -9,7 +9,7 @@ import numpy as np
 from pcctool.compression.dpcc.dense import Dense, Listed
 from pcctool.compression.dpcc.directions import DIRECTIONS
 from pcctool.compression.dpcc.network import Network
-from pcctool.compression.lanes import Vector, inlined, kernel, least, load, total, vmax
+from pcctool.lanes import Vector, inlined, kernel, least, load, total, vmax
 from pcctool.jit import jit
 
 # For 48 lanes: the directions' x, y and z, a one for each, and what takes the other lanes out of the maximum.
