@@ -1,0 +1,300 @@
+"""A k-d tree on NumPy arrays, for neighbours and farthest points.
+
+The tree halves each node's tight bounding box along its longest side. Partitions are stable, so points stay in index
+order within a node, and a node of identical points needs only its first few: duplicates cost nothing. Inner loops
+avoid branches, and index with unsigned integers, which spares Numba's test for negative indices.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import uint64 as unsigned
+
+from pcctool.jit import jit
+from pcctool.lanes import exceeds, fill, i64, least, load, positive_lanes, store, trailing_zeros
+from pcctool.threads import in_threads
+
+LEAF = 64
+MAX_DEPTH = 1024  # three axes, each of which float32 can halve fewer than 300 times
+INFINITY = np.float32(np.inf)
+NO_KEY = np.iinfo(np.int64).max  # a key is a squared distance's bits above an index, so it also settles ties
+START, STOP, CHILD, AXIS = range(4)  # columns of Tree.nodes; CHILD is the first of two, or 0 in a leaf
+SPLIT = 6  # column of Tree.boxes, after the lower and the upper corner
+
+
+class Tree(NamedTuple):
+    xyz: np.ndarray  # (3, N + LEAF) float32, in leaf order, then padding at infinity
+    order: np.ndarray  # (N + LEAF,) uint32: each point's index in the input
+    nodes: np.ndarray  # (nodes, 4) uint32
+    boxes: np.ndarray  # (nodes, 8) float32
+
+
+def build_tree(points: np.ndarray, duplicates: int, leaf: int = LEAF) -> Tree:
+    """Index finite points (N, 3), keeping at least the first `duplicates` of any that coincide."""
+    count = len(points)
+    xyz, order = np.full((3, count + LEAF), INFINITY), np.arange(count + LEAF, dtype=np.uint32)
+    xyz[:, :count] = points.T
+    nodes, boxes = np.empty((2 * count, 4), np.uint32), np.empty((2 * count, 8), np.float32)  # mostly never touched
+    spare = np.empty_like(xyz), np.empty_like(order), np.zeros(MAX_DEPTH, np.uint32)
+    used = _build(xyz, order, nodes, boxes, *spare, duplicates, leaf)
+    return Tree(xyz, order, nodes[:used], boxes[:used])
+
+
+def by_leaf(points: np.ndarray, tree: Tree) -> np.ndarray:
+    """Order queries so that those of one leaf follow one another, and so find cache and branch predictor ready."""
+    rows = np.zeros(len(points), np.int64)
+    in_threads(_locate, len(points), points, tree.nodes, tree.boxes, rows, grain=50_000)
+    rows.sort()
+    return rows.astype(np.uint32)
+
+
+def search_rows(
+    first: int,
+    last: int,
+    points: np.ndarray,
+    rows: np.ndarray,
+    cloud: np.ndarray,
+    tree: Tree,
+    distances: np.ndarray,
+    indices: np.ndarray,
+) -> None:
+    """Write the neighbours in `cloud` of the points `rows[first:last]` into those rows of the (N, k) results."""
+    rows, keys = rows[first:last], np.empty((2, 2 * indices.shape[1] + LEAF), np.int64)
+    scratch = keys[0], keys[1], np.zeros(keys.shape[1] + 64, np.float32), np.empty(MAX_DEPTH, np.uint32)
+    _search(points.take(rows, axis=0), rows, cloud, *tree, distances.view(np.uint32), indices, *scratch)
+
+
+def sample_farthest(points: np.ndarray, chosen: np.ndarray) -> None:
+    """Fill `chosen`, whose first entry is given, with the indices of the farthest points (N, 3) in turn."""
+    tree = build_tree(points, 1, max(LEAF, 4 * len(points) // len(chosen)))  # few samples do not repay a deep tree
+    gaps, farthest = np.full(len(tree.order), INFINITY), np.full(len(tree.nodes), NO_KEY)
+    _sample(points, *tree, gaps, farthest, np.zeros(len(tree.nodes), np.uint32), chosen)
+
+
+@jit(inline=True)
+def _least(a: float, b: float) -> float:
+    """One instruction, where `min` takes several for the sake of NaN."""
+    return a if a < b else b
+
+
+@jit(inline=True)
+def _most(a: float, b: float) -> float:
+    return a if a > b else b
+
+
+@jit(inline=True)
+def _pack(squared_distance: float, index: int) -> Any:
+    return np.int64(np.float32(squared_distance).view(np.uint32)) << 32 | np.int64(index)
+
+
+@jit(inline=True)
+def _key(dx: float, dy: float, dz: float, index: int) -> int:
+    return _pack(dx * dx + dy * dy + dz * dz, index)
+
+
+@jit(inline=True)
+def _box_key(boxes: np.ndarray, node: int, x: float, y: float, z: float) -> int:
+    """No point in the node's box has a smaller key, whatever the rounding."""
+    dx = x - _least(_most(x, boxes[node, 0]), boxes[node, 3])
+    dy = y - _least(_most(y, boxes[node, 1]), boxes[node, 4])
+    dz = z - _least(_most(z, boxes[node, 2]), boxes[node, 5])
+    return _key(dx, dy, dz, 0)
+
+
+@jit
+def _build(
+    xyz: np.ndarray,
+    order: np.ndarray,
+    nodes: np.ndarray,
+    boxes: np.ndarray,
+    spare_xyz: np.ndarray,
+    spare_order: np.ndarray,
+    pending: np.ndarray,
+    duplicates: int,
+    leaf: int,
+) -> int:
+    nodes[0, START], nodes[0, STOP] = 0, len(order) - LEAF
+    depth, used = 1, 1
+    while depth:
+        depth -= 1
+        node = pending[depth]
+        start, stop = unsigned(nodes[node, START]), unsigned(nodes[node, STOP])
+        x0 = y0 = z0 = INFINITY
+        x1 = y1 = z1 = -INFINITY
+        for i in range(start, stop):
+            x0, y0, z0 = _least(x0, xyz[0, i]), _least(y0, xyz[1, i]), _least(z0, xyz[2, i])
+            x1, y1, z1 = _most(x1, xyz[0, i]), _most(y1, xyz[1, i]), _most(z1, xyz[2, i])
+        boxes[node, 0], boxes[node, 1], boxes[node, 2] = x0, y0, z0
+        boxes[node, 3], boxes[node, 4], boxes[node, 5] = x1, y1, z1
+        axis = 0 if x1 - x0 >= _most(y1 - y0, z1 - z0) else 1 if y1 - y0 >= z1 - z0 else 2
+        low, high = boxes[node, axis], boxes[node, 3 + axis]
+        nodes[node, CHILD] = nodes[node, AXIS] = 0
+        if low == high and stop - start > duplicates:
+            nodes[node, STOP] = start + unsigned(duplicates)
+        if low == high or stop - start <= leaf:
+            continue
+        split = (low + high) / np.float32(2)
+        split = split if split > low else high
+        left, right = start, unsigned(0)
+        for i in range(start, stop):  # each point is written to both sides, and only one side moves on
+            x, y, z, index, below = xyz[0, i], xyz[1, i], xyz[2, i], order[i], xyz[axis, i] < split
+            xyz[0, left], xyz[1, left], xyz[2, left], order[left] = x, y, z, index
+            spare_xyz[0, right], spare_xyz[1, right], spare_xyz[2, right], spare_order[right] = x, y, z, index
+            left, right = left + unsigned(below), right + unsigned(not below)
+        for i in range(right):
+            xyz[0, left + i], xyz[1, left + i] = spare_xyz[0, i], spare_xyz[1, i]
+            xyz[2, left + i], order[left + i] = spare_xyz[2, i], spare_order[i]
+        nodes[node, CHILD], nodes[node, AXIS], boxes[node, SPLIT] = used, axis, split
+        nodes[used, START], nodes[used, STOP], nodes[used + 1, START], nodes[used + 1, STOP] = start, left, left, stop
+        pending[depth], pending[depth + 1] = used + 1, used
+        depth, used = depth + 2, used + 2
+    return used
+
+
+@jit
+def _locate(first: int, last: int, query: np.ndarray, nodes: np.ndarray, boxes: np.ndarray, rows: np.ndarray) -> None:
+    """Give each query the start of its leaf, above its own row."""
+    for start in range(first, last, 16):  # several descend together, so that their waits for memory overlap
+        group, moving = range(unsigned(start), unsigned(min(start + 16, last))), True
+        while moving:
+            moving = False
+            for row in group:
+                node = unsigned(rows[row])
+                child, above = nodes[node, CHILD], query[row, nodes[node, AXIS]] >= boxes[node, SPLIT]
+                rows[row] = max(node, unsigned(child) + unsigned(above & (child > 0)))
+                moving |= child > 0
+        for row in group:
+            rows[row] = np.int64(nodes[rows[row], START]) << 32 | np.int64(row)
+
+
+@jit(inline=True)
+def _unpack(key: int) -> Any:
+    return np.uint32(key >> 32).view(np.float32)
+
+
+@jit(inline=True)
+def _keep_best(keys: np.ndarray, count: int, k: int, spare: np.ndarray, scratch: np.ndarray) -> None:
+    """Sort the k smallest of `count` distinct keys to the front, by counting the smaller distances in vector lanes."""
+    for i in range(count):
+        scratch[unsigned(32 + i)], spare[i] = _unpack(keys[i]), NO_KEY
+    for first in range(0, count, 32):
+        squares, ranks = load(scratch, 32 + first, 32), fill(0, 32)
+        for i in range(count):
+            ranks += exceeds(squares, scratch[unsigned(32 + i)])
+        store(scratch, 0, ranks)
+        for lane in range(min(count - first, 32)):
+            rank, key = np.int64(scratch[lane]), keys[unsigned(first + lane)]
+            while key != NO_KEY:  # equal distances share a rank, and move one another along
+                spare[unsigned(rank)], key = min(spare[unsigned(rank)], key), max(spare[unsigned(rank)], key)
+                rank += 1
+    for i in range(k):
+        keys[i] = spare[i]
+
+
+@jit
+def _search(
+    query: np.ndarray,
+    rows: np.ndarray,
+    cloud: np.ndarray,
+    xyz: np.ndarray,
+    order: np.ndarray,
+    nodes: np.ndarray,
+    boxes: np.ndarray,
+    distance_bits: np.ndarray,
+    indices: np.ndarray,
+    keys: np.ndarray,
+    spare: np.ndarray,
+    scratch: np.ndarray,
+    pending: np.ndarray,
+) -> None:
+    """Collect the keys within a bound, which starts from the previous query's neighbours and shrinks when it can."""
+    k, size = indices.shape[1], xyz.shape[1]
+    for i in range(k):
+        keys[i] = i
+    for at in range(len(query)):
+        x, y, z = query[at, 0], query[at, 1], query[at, 2]
+        worst = 0
+        for i in range(k):
+            index = unsigned(keys[i] & 0xFFFFFFFF)
+            worst = max(worst, _key(x - cloud[index, 0], y - cloud[index, 1], z - cloud[index, 2], index))
+        pending[0], depth, count = 0, 1, 0
+        while depth:
+            depth -= 1
+            node = unsigned(pending[depth])
+            if _box_key(boxes, node, x, y, z) > worst:
+                continue
+            while nodes[node, CHILD]:
+                beyond = query[at, nodes[node, AXIS]] - boxes[node, SPLIT]
+                pending[depth] = nodes[node, CHILD] + unsigned(beyond < 0)
+                depth += _pack(beyond * beyond, 0) <= worst
+                node = nodes[node, CHILD] + unsigned(beyond >= 0)
+            start, last = i64(nodes[node, START]), i64(nodes[node, STOP]) - 1
+            for first in range(start, last + 1, LEAF):  # only a leaf of duplicates can be longer
+                dx, dy = x - load(xyz, first, LEAF), y - load(xyz, first + size, LEAF)
+                dz = z - load(xyz, first + 2 * size, LEAF)
+                squares = dx * dx + dy * dy + dz * dz
+                store(scratch, 0, squares)
+                bound = _unpack(worst)
+                if k == 1:  # reading on into the next leaf does no harm
+                    near = ~positive_lanes(squares - _least(least(squares), bound))
+                else:
+                    near = ~positive_lanes(squares - bound) & ~(-2 << min(last - first, LEAF - 1))
+                while near:
+                    lane = trailing_zeros(near)
+                    near &= near - 1
+                    keys[unsigned(count)] = key = _pack(scratch[unsigned(lane)], order[unsigned(first + lane)])
+                    if k == 1:
+                        worst = min(worst, key)
+                    else:
+                        count += key <= worst
+                if count >= 2 * k:
+                    _keep_best(keys, count, k, spare, scratch)
+                    count, worst = k, keys[k - 1]
+        if k > 1:
+            _keep_best(keys, count, k, spare, scratch)
+        else:
+            keys[0] = worst
+        for i in range(k):
+            distance_bits[rows[at], i], indices[rows[at], i] = keys[i] >> 32, keys[i] & 0xFFFFFFFF
+
+
+@jit
+def _sample(
+    cloud: np.ndarray,
+    xyz: np.ndarray,
+    order: np.ndarray,
+    nodes: np.ndarray,
+    boxes: np.ndarray,
+    gaps: np.ndarray,
+    farthest: np.ndarray,
+    visited: np.ndarray,
+    chosen: np.ndarray,
+) -> None:
+    """Each node remembers its farthest point, and a new sample revisits only the nodes that it can come closer to.
+
+    Keys hold the inverted index here, so that the largest key among ties is that of the lowest index.
+    """
+    for step in range(1, len(chosen)):
+        x, y, z = cloud[chosen[step - 1], 0], cloud[chosen[step - 1], 1], cloud[chosen[step - 1], 2]
+        done, count = 0, 1
+        while done < count:
+            child = nodes[visited[done], CHILD]
+            done += 1
+            if child:
+                for node in (child + unsigned(0), child + unsigned(1)):
+                    visited[count] = node
+                    count += _box_key(boxes, node, x, y, z) >> 32 < farthest[node] >> 32
+        for position in range(count - 1, -1, -1):
+            node = unsigned(visited[position])
+            child, best = nodes[node, CHILD], 0
+            if child:
+                best = max(farthest[child], farthest[child + unsigned(1)])
+            else:
+                for i in range(unsigned(nodes[node, START]), unsigned(nodes[node, STOP])):
+                    dx, dy, dz = x - xyz[0, i], y - xyz[1, i], z - xyz[2, i]
+                    gaps[i] = gap = _least(gaps[i], dx * dx + dy * dy + dz * dz)
+                    best = max(best, _pack(gap, order[i]) ^ 0xFFFFFFFF)
+            farthest[node] = best
+        chosen[step] = ~farthest[0] & 0xFFFFFFFF
