@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from pcctool.formats.boxes import Box as Box
     from pcctool.formats.boxes import read_boxes as read_boxes
 
+__version__ = "0.2.0"
+
 _HOMES = {
     "Box": "formats.boxes",
     "PcctoolError": "errors",

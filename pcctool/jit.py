@@ -7,6 +7,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from pcctool import __version__
+
 _announcements: list[Callable[[], None]] = []
 
 
@@ -14,14 +16,15 @@ def jit(function: Callable[..., Any] | None = None, *, inline: bool = False, fas
     """Compile a function on its first call; use as `@jit` or `@jit(inline=True)`.
 
     Arithmetic is IEEE in source order unless `fastmath` is set, and division by zero does not raise. The GIL is
-    released. Machine code is cached beside the source or, if that folder is read-only, in the user's cache folder. The
-    cache notices edits to the function's own file only, so keep functions that call one another in one file.
+    released. Machine code is cached beside the source or, if that folder is read-only, in the user's cache folder.
+    Within a version the cache notices edits to the function's own file only, so delete it after editing a callee.
     """
     if function is None:
         return functools.partial(jit, inline=inline, fastmath=fastmath)
     import numba
 
     _listen_for_compilation()
+    function.__qualname__ += f"_v{__version__}"  # names its cache files; an upgrade leaves the old ones, which mislead
     compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=fastmath, forceinline=inline)
     with contextlib.suppress(RuntimeError):  # no folder at all is writable: compile in every process
         compiled.enable_caching()

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from pcctool import __version__
 from pcctool.batch.pipeline import describe_error
 from pcctool.cli import compare, complete, convert, decode, doctor, encode, info, train, view
 from pcctool.cli.report import announce_compilation, say
@@ -32,9 +33,7 @@ app.add_typer(train.app, name="train")
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"pcctool {version('pcctool')}")
+        print(f"pcctool {__version__}")
         raise typer.Exit
 
 
