@@ -13,7 +13,7 @@ from pathlib import Path
 
 PCCTOOL = (sys.executable, "-m", "pcctool")
 ENOUGH_SECONDS = 0.8  # work is repeated for about this long, and the best time counts
-MOST_REPEATS = 7
+MOST_REPEATS = 30
 
 # A child's peak memory starts from its parent's, so commands are started from this small process.
 _STARTER = """

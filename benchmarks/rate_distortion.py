@@ -10,8 +10,8 @@ from __future__ import annotations
 import argparse
 import csv
 import tempfile
-import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,10 +19,11 @@ import numpy as np
 from safetensors.numpy import save_file
 
 import pcctool
+from benchmarks.measure import time_call
 from pcctool import compression
 from pcctool.comparison.metrics import Match
 from pcctool.compression import octree, tiles
-from pcctool.compression.dpcc.quality import AIMS
+from pcctool.compression.dpcc.quality import AIMS, NARROW_QUALITY
 from pcctool.compression.dpcc.weights import load_weights
 from pcctool.ops.neighbours import median_spacing
 
@@ -34,8 +35,6 @@ class Result(NamedTuple):
     error: float  # D1, in spacings
     bits: float  # per point
     ratio: float  # bytes over G-PCC's at the same error; NaN beyond its curve
-    encode_speed: float  # points per CPU second
-    decode_speed: float
 
 
 class Row(NamedTuple):
@@ -45,6 +44,7 @@ class Row(NamedTuple):
     without_latents: Result
     density: float
     grid_density: float
+    speeds: tuple[float, float, float]  # points a second: encoding, decoding, and decoding with the scan's fields
 
 
 def peer_curve(scan: str, peer: str) -> np.ndarray:
@@ -54,15 +54,12 @@ def peer_curve(scan: str, peer: str) -> np.ndarray:
 
 
 def round_trip(scan: str, xyz: np.ndarray, quality: int, weights: Path | None) -> tuple[Result, Match]:
-    start = time.process_time()
-    data = compression.encode(pcctool.PointCloud.from_xyz(xyz), quality=quality, weights=weights)
-    middle = time.process_time()
+    data = compression.encode(xyz, quality=quality, weights=weights)
     decoded = compression.decode(data, weights=weights)
-    speeds = len(xyz) / (middle - start), len(xyz) / (time.process_time() - middle)
     match = Match.of(xyz, decoded.xyz)
     error, bits = np.sqrt(match.d1_error()) / median_spacing(xyz), 8 * len(data) / len(xyz)
     theirs = np.exp(np.interp(np.log(error), *np.log(peer_curve(scan, "G-PCC")), left=np.nan, right=np.nan))
-    return Result(error, bits, bits / theirs, *speeds), match
+    return Result(error, bits, bits / theirs), match
 
 
 def voxel_grid(xyz: np.ndarray, bits: float, step: float) -> np.ndarray:
@@ -79,14 +76,30 @@ def voxel_grid(xyz: np.ndarray, bits: float, step: float) -> np.ndarray:
     return centres
 
 
-def measure(path: Path, without_latents: Path) -> Iterator[Row]:
-    xyz = pcctool.read(path).xyz
+def speeds(cloud: pcctool.PointCloud, quality: int) -> tuple[float, float, float]:
+    streams, whole = [], compression.encode(cloud, quality=quality)
+    encoding = time_call(lambda: streams.append(compression.encode(cloud, quality=quality, geometry_only=True)))
+    geometry, fields = (time_call(partial(compression.decode, data)) for data in (streams[0], whole))
+    return len(cloud) / encoding.seconds, len(cloud) / geometry.seconds, len(cloud) / fields.seconds
+
+
+def silenced(quality: int, folder: Path) -> Path:
+    """Write the weights of a quality, changed so that all latent features are zero."""
+    layers, path = load_weights(None, quality == NARROW_QUALITY).layers, folder / "silenced.safetensors"
+    save_file({name: values * (not name.endswith(".latent")) for name, values in layers.items()}, path)
+    return path
+
+
+def measure(path: Path, folder: Path) -> Iterator[Row]:
+    cloud = pcctool.read(path)
+    xyz = cloud.xyz
     spacing = median_spacing(xyz)
     for quality, aim in AIMS.items():
         ours, match = round_trip(path.stem, xyz, quality, None)
         grid = Match.of(xyz, voxel_grid(xyz, ours.bits, 3.5 * aim * spacing))
-        densities = (pair.density(DENSITY_RADIUS * spacing).counts for pair in (match, grid))
-        yield Row(path.stem, quality, ours, round_trip(path.stem, xyz, quality, without_latents)[0], *densities)
+        density, grid_density = (pair.density(DENSITY_RADIUS * spacing).counts for pair in (match, grid))
+        without_latents = round_trip(path.stem, xyz, quality, silenced(quality, folder))[0]
+        yield Row(path.stem, quality, ours, without_latents, density, grid_density, speeds(cloud, quality))
 
 
 def print_table(title: str, rows: list[Row], value: Callable[[Row], float], digits: int) -> None:
@@ -136,18 +149,16 @@ def main() -> None:
     if not paths:
         parser.error(f"{arguments.scans} has none of the scans in rate_distortion_peers.csv")
     with tempfile.TemporaryDirectory() as folder:
-        layers = {name: values * (not name.endswith(".latent")) for name, values in load_weights(None).layers.items()}
-        save_file(layers, silenced := Path(folder, "silenced.safetensors"))
-        round_trip(paths[0].stem, pcctool.read(paths[0]).xyz[:2000], 3, None)  # loads the compiled code
-        rows = [row for path in paths for row in measure(path, silenced)]
+        rows = [row for path in paths for row in measure(path, Path(folder))]
     print_table("Bytes over G-PCC's", rows, lambda row: row.ours.ratio, 2)
     print_table("The same without latent features", rows, lambda row: row.without_latents.ratio, 2)
     print_table("Bits per point", rows, lambda row: row.ours.bits, 3)
     print_table("Error over its aim", rows, lambda row: row.ours.error / AIMS[row.quality], 2)
     print_table("Density error", rows, lambda row: row.density, 2)
     print_table("Density error of a voxel grid of equal size", rows, lambda row: row.grid_density, 2)
-    print_table("Encoding, 1,000 points per CPU second", rows, lambda row: row.ours.encode_speed / 1000, 0)
-    print_table("Decoding, 1,000 points per CPU second", rows, lambda row: row.ours.decode_speed / 1000, 0)
+    print_table("Encoding, 1,000 points a second", rows, lambda row: row.speeds[0] / 1000, 0)
+    print_table("Decoding, 1,000 points a second", rows, lambda row: row.speeds[1] / 1000, 0)
+    print_table("The same with the scan's fields", rows, lambda row: row.speeds[2] / 1000, 0)
     plot(rows, arguments.output)
 
 

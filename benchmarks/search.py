@@ -15,7 +15,7 @@ from pcctool.open3d_bridge import import_open3d
 from pcctool.ops.neighbours import median_spacing
 from pcctool.threads import thread_count
 
-MOST_POINTS = 5_000_000  # beyond this the peers take minutes
+LARGE = 5_000_000  # beyond this SciPy, the slowest peer, is left out
 Calls = dict[str, Callable[[], object]]
 
 
@@ -24,10 +24,8 @@ def run(workload: Workload) -> Iterator[Row]:
         for warm_up in calls.values():
             warm_up()
     for label, cloud in workload.clouds():
-        if len(cloud) > MOST_POINTS:
-            continue
         for work, calls in _contests(cloud.xyz).items():
-            costs = {name: time_call(call) for name, call in calls.items()}
+            costs = {name: time_call(call) for name, call in calls.items() if name != "SciPy" or len(cloud) <= LARGE}
             ours = costs.pop("pcctool")
             yield Row(f"{work}, {label}", ours, "Open3D", costs["Open3D"], 0.5)
             if (best := min(costs, key=lambda name: costs[name].seconds)) != "Open3D":

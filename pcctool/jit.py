@@ -13,7 +13,7 @@ _announcements: list[Callable[[], None]] = []
 
 
 def jit(function: Callable[..., Any] | None = None, *, inline: bool = False, fastmath: bool = False) -> Any:
-    """Compile a function on its first call; use as `@jit` or `@jit(inline=True)`.
+    """Compile a function on its first call; use as `@jit`, or `@jit(inline=True)` if only compiled code calls it.
 
     Arithmetic is IEEE in source order unless `fastmath` is set, and division by zero does not raise. The GIL is
     released. Machine code is cached beside the source or, if that folder is read-only, in the user's cache folder.
@@ -26,8 +26,10 @@ def jit(function: Callable[..., Any] | None = None, *, inline: bool = False, fas
     _listen_for_compilation()
     function.__qualname__ += f"_v{__version__}"  # names its cache files; an upgrade leaves the old ones, which mislead
     compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=fastmath, forceinline=inline)
-    with contextlib.suppress(RuntimeError):  # no folder at all is writable: compile in every process
-        compiled.enable_caching()
+    compiled.targetoptions.update(no_cfunc_wrapper=True, no_cpython_wrapper=inline)  # wrappers take long to compile
+    if not inline:  # such a part is cached within its callers
+        with contextlib.suppress(RuntimeError):  # no folder at all is writable: compile in every process
+            compiled.enable_caching()
     return compiled
 
 

@@ -37,7 +37,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a part of a kernel. Python cannot call it."""
     compiled = jit(function, inline=True)
-    compiled.targetoptions.update(_nrt=False, no_cpython_wrapper=True)
+    compiled.targetoptions["_nrt"] = False
     return compiled
 
 

@@ -25,32 +25,41 @@ def thread_count() -> int:
 
 
 def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item], most_threads: int = 256) -> list[Result]:
-    """Return `function` of each item, in order. After an error no further item is begun.
+    """Return `function` of each item, in order. After an error no item is begun; the earliest item's is raised.
 
     The caller works too, and waits only for helpers that have begun. So calls can nest, and an inner one gets whatever
     helpers the outer one no longer needs.
     """
     threads = thread_count()
-    waiting, results = deque(enumerate(items)), {}
+    waiting = deque((index, functools.partial(function, item)) for index, item in enumerate(items))
+    results: dict[int, Result] = {}
+    errors: dict[int, BaseException] = {}
 
     def work() -> None:
-        try:
-            while waiting:
-                try:
-                    index, item = waiting.popleft()
-                except IndexError:  # another thread took the last
-                    return
-                results[index] = function(item)
-        finally:
-            waiting.clear()
+        while True:
+            try:
+                index, call = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                results[index] = call()
+            except BaseException as error:
+                waiting.clear()
+                errors[index] = error
 
-    helpers = [_pool(os.getpid(), threads).submit(work) for _ in range(min(threads, most_threads, len(items)) - 1)]
+    helpers = []
     try:
+        for _ in range(min(threads, most_threads, len(items)) - 1):
+            helpers.append(_pool(os.getpid(), threads).submit(work))
         work()
-    finally:
-        errors = [helper.exception() for helper in helpers if not helper.cancel()]
-    for error in filter(None, errors):
-        raise error
+    finally:  # a cancelled helper stays in the pool's queue, so nothing that `work` can reach may be left
+        waiting.clear()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    if errors:
+        results.clear()
+        raise errors[min(errors)]
     return [results.pop(index) for index in range(len(items))]
 
 

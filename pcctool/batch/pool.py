@@ -121,7 +121,7 @@ def default_jobs(command: Command, units: Sequence[Unit]) -> int:
 
 
 def _deal(waiting: deque[Unit], workers: list[_Worker], suspects: set[str], group_size: int) -> None:
-    """Hand out units. Near the end only idle workers get one, so that none waits behind another's long job."""
+    """Hand out units. The last few go to idle workers only, so that they do not wait behind a long job."""
     while waiting:
         depth = _STAGES * group_size if len(waiting) >= len(workers) and waiting[0].size < LARGE_BYTES else 1
         if waiting[0].source in suspects:

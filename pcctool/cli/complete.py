@@ -101,12 +101,14 @@ class _Task:
 
     def fitted(self, command: Command, scans: int, cores: int) -> Command:
         """Have a few workers send batches to the GPU, if it was asked for or repays its start over the whole run."""
-        from pcctool.completion.placement import GPU_BATCH, GPU_WORKERS, gpu_repays
+        from pcctool.completion.placement import COMPACT, FULL_SIZE
 
-        if self.options["device"] == "cpu" or (self.options["device"] == "auto" and not gpu_repays(scans, cores)):
+        device, weights = self.options["device"], self.options["weights"]
+        demand = FULL_SIZE if weights and weights.suffix.lower() != ".safetensors" else COMPACT
+        if device == "cpu" or (device == "auto" and not demand.gpu_repays(scans, cores)):
             return command
-        task = replace(self, options=self.options | {"long_run": True})
-        return replace(command, task=task, together=task.together, group_size=GPU_BATCH, max_workers=GPU_WORKERS)
+        task, size = replace(self, options=self.options | {"long_run": True}), demand.gpu_batch
+        return replace(command, task=task, together=task.together, group_size=size, max_workers=demand.gpu_workers)
 
     def together(self, sources: "Sequence[Input[PointCloud]]") -> list[Result]:
         from pcctool.completion.pipeline import Options, complete_together

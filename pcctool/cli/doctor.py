@@ -21,6 +21,7 @@ _WEIGHTS = (
     "octree-1.safetensors",
     "octree-2.safetensors",
     "dpcc-1.safetensors",
+    "dpcc-2.safetensors",
 )
 
 

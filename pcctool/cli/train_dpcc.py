@@ -24,6 +24,9 @@ def dpcc(
     ] = None,
     weights: Weights = None,
     scratch: Scratch = False,
+    narrow: Annotated[
+        bool, typer.Option("--narrow", help="Train the smaller, quicker network of --quality 5.")
+    ] = False,
     seed: Seed = 0,
     device: Device = DeviceName.auto,
     force: Force = False,
@@ -34,20 +37,22 @@ def dpcc(
 
     Example: pcctool train dpcc scans/ -o my.safetensors --minutes 30
     """
-    if scratch and weights:
-        raise UsageError("--scratch excludes --weights")
+    if weights and (scratch or narrow):
+        raise UsageError("--weights excludes --scratch and --narrow")
     with training_run(data, output, minutes, seed, force) as run:
         from safetensors.numpy import save
 
+        from pcctool.compression.dpcc.network import NARROW, WIDE
         from pcctool.compression.dpcc.weights import load_weights
         from pcctool.ops.device import resolve_device
         from pcctool.training.dpcc import train
         from pcctool.training.shapes import load_meshes
 
-        where, start = resolve_device(device.value), None if scratch else load_weights(weights).layers
+        where, start = resolve_device(device.value), None if scratch else load_weights(weights, narrow)
+        widths = start.widths if start else NARROW if narrow else WIDE
         with naming(meshes):
             shapes = load_meshes(meshes) if meshes else []
-        layers, progress = train(_read_scans(data), shapes, start, run, where)
+        layers, progress = train(_read_scans(data), shapes, widths, start.layers if start else None, run, where)
     save_weights(save(layers), output, force, progress.step)
 
 

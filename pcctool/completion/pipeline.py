@@ -14,7 +14,7 @@ from pcctool.bundled import bundled_weights
 from pcctool.cloud import PointCloud, as_cloud
 from pcctool.completion.inference import CompactCompleter
 from pcctool.completion.merge import merged, without_repeats
-from pcctool.completion.placement import GPU_BATCH, NETWORK_SECONDS
+from pcctool.completion.placement import COMPACT
 from pcctool.completion.pose import Pose
 from pcctool.completion.posed import PosedCompleter
 from pcctool.completion.scan import Completer
@@ -83,10 +83,13 @@ def complete_together(scans: Sequence[tuple[PointCloud, Sequence[Box] | None]], 
     """Complete clouds, each with its boxes if it has any. Their objects share the network's batches."""
     jobs = [_prepare(cloud, boxes, options) for cloud, boxes in scans]
     objects = [target.scan for job in jobs for target in job.targets]
-    device = resolve_device(options.device, math.inf if options.long_run else len(objects) * NETWORK_SECONDS)
+    device = resolve_device(options.device, math.inf if options.long_run else len(objects) * COMPACT.seconds)
     path = Path(options.weights or bundled_weights("grnet.safetensors"))
-    surfaces = _load(path, path.stat().st_mtime_ns, options.pose or Pose(), device)(objects)
-    return [_finish(job, surfaces, options) for job in jobs]
+    try:
+        surfaces = _load(path, path.stat().st_mtime_ns, options.pose or Pose(), device)(objects)
+        return [_finish(job, surfaces, options) for job in jobs]
+    except torch.OutOfMemoryError as error:
+        raise PcctoolError("the GPU is out of memory; pass --jobs 1 or --device cpu") from error
 
 
 def _prepare(cloud: PointCloud, boxes: Sequence[Box] | None, options: Options) -> _Job:
@@ -112,7 +115,7 @@ def _finish(job: _Job, found: Iterator[Surface], options: Options) -> Completion
 @functools.lru_cache(maxsize=1)
 def _load(path: Path, _modified: int, pose: Pose, device: torch.device) -> Completer:
     if is_safetensors(path):
-        return CompactCompleter(load_compact(path, device), GPU_BATCH if device.type == "cuda" else 1)
+        return CompactCompleter(load_compact(path, device), COMPACT.gpu_batch if device.type == "cuda" else 1)
     from pcctool.completion.original import load_original
 
     return PosedCompleter(load_original(path, device).predict, pose)

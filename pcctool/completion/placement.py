@@ -1,16 +1,31 @@
 """Whether a run of many scans is quicker with a GPU. This is decided before torch is imported."""
 
+import os
+import shutil
 from importlib.util import find_spec
+from typing import NamedTuple
 
 from pcctool.ops.device import GPU_START_SECONDS
 
-GPU_BATCH = 8  # objects; on a CPU they go one at a time, since a batch would change the result's rounding
-GPU_WORKERS = 4  # each holds its own CUDA context
-NETWORK_SECONDS = 0.09  # for one object on one core
-_OTHER_SECONDS = 0.08  # finding its frame and finishing its surface, which stay on the CPU
+_OTHER_SECONDS = 0.08  # finding an object's frame and finishing its surface, which stay on the CPU
 
 
-def gpu_repays(scans: int, cores: int) -> bool:
-    """Tell whether a few workers that share a GPU, if there is one, would finish before all cores without it."""
-    with_gpu = GPU_START_SECONDS + scans * _OTHER_SECONDS / min(cores, GPU_WORKERS)
-    return with_gpu < scans * (NETWORK_SECONDS + _OTHER_SECONDS) / cores and find_spec("cupy") is not None
+class Demand(NamedTuple):
+    """What a network asks of a machine."""
+
+    seconds: float  # for one object on one core
+    gpu_batch: int  # objects; on a CPU they go one at a time, since a batch would change the result's rounding
+    gpu_workers: int  # each holds its own CUDA context and network
+
+    def gpu_repays(self, scans: int, cores: int) -> bool:
+        """Tell whether a few workers that share a GPU, if there is one, would finish before all cores without it."""
+        with_gpu = GPU_START_SECONDS + scans * _OTHER_SECONDS / min(cores, self.gpu_workers)
+        return with_gpu < scans * (self.seconds + _OTHER_SECONDS) / cores and seems_to_have_gpu()
+
+
+COMPACT, FULL_SIZE = Demand(0.09, 8, 4), Demand(0.3, 1, 1)
+
+
+def seems_to_have_gpu() -> bool:
+    """Look for CuPy and a driver without starting either."""
+    return bool(find_spec("cupy") and shutil.which("nvidia-smi") and os.environ.get("CUDA_VISIBLE_DEVICES") != "")

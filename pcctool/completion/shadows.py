@@ -36,7 +36,12 @@ def _project(points: Tensor, sensor: Tensor) -> tuple[Tensor, Tensor]:
     distance = sensor.norm(dim=1, keepdim=True)
     right = functional.normalize(torch.linalg.cross(sensor, functional.one_hot(sensor.abs().argmin(1), 3).float()))
     back = functional.normalize(sensor)
-    x, y, z = (torch.stack([right, torch.linalg.cross(back, right), back], 1) @ points.mT).unbind(1)
+    axes, (a, b, c) = (
+        torch.stack([right, torch.linalg.cross(back, right), back], 1),
+        points.mT.contiguous().split(1, dim=1),
+    )
+    # Not a matrix product, whose rounding on a GPU could depend on how far the batch is padded.
+    x, y, z = (axes[..., :1] * a + axes[..., 1:2] * b + axes[..., 2:] * c).unbind(1)
     ranges = (x * x + y * y + (distance - z) ** 2).sqrt() + 1e-6
     column, row = (
         (across * (distance / _PITCH) / ranges + _PIXELS / 2).clamp(0, _PIXELS - 1).long() for across in (x, y)

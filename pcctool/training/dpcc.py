@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from pcctool.compression.dpcc import analysis, network
 from pcctool.compression.dpcc.directions import DIRECTIONS
-from pcctool.compression.dpcc.network import FAN_OUT, Generation
+from pcctool.compression.dpcc.network import FAN_OUT, NARROW, WIDE, Generation, Widths
 from pcctool.ops.neighbours import nearest, plane_normals
 from pcctool.training.dpcc_patches import Patch, patches, virtual_scan
 from pcctool.training.loop import Progress, Run, fit
@@ -17,6 +17,7 @@ from pcctool.training.scanner import Mesh
 
 Layers = dict[str, np.ndarray]
 
+_SIZES = {WIDE: (0.9, 26.0), NARROW: (0.85, 2.6)}  # of the voxels that each network is for, in spacings
 _BATCH = 6
 _POOL = 1500
 _CROP_EVERY = 10  # steps
@@ -34,11 +35,12 @@ class TrainableNetwork(network.Network, nn.Module):
     steps: Tensor
     directions: Tensor
 
-    def __init__(self, start: Layers | None = None) -> None:
+    def __init__(self, widths: Widths, start: Layers | None = None) -> None:
         nn.Module.__init__(self)
+        self.widths = widths
         self.register_buffer("steps", torch.tensor(_RATE_WARM_UP if start else 0))
         self.register_buffer("directions", torch.from_numpy(DIRECTIONS), persistent=False)
-        self.named = {name: nn.Linear(*shape) for name, shape in network.layer_shapes().items()}
+        self.named = {name: nn.Linear(*shape) for name, shape in widths.layer_shapes().items()}
         self.layers = nn.ModuleList(self.named.values())
         with torch.no_grad():
             for name, layer in self.named.items():
@@ -85,18 +87,23 @@ class TrainableNetwork(network.Network, nn.Module):
 
 
 def train(
-    scans: Sequence[np.ndarray], meshes: Sequence[Mesh], start: Layers | None, run: Run, device: torch.device
+    scans: Sequence[np.ndarray],
+    meshes: Sequence[Mesh],
+    widths: Widths,
+    start: Layers | None,
+    run: Run,
+    device: torch.device,
 ) -> tuple[Layers, Progress]:
     """Train on scans, measured in their spacings, and on virtual scans of `meshes`; return the weights."""
     torch.manual_seed(run.seed)
-    model = TrainableNetwork(start).to(device)
+    model = TrainableNetwork(widths, start).to(device)
     pool: deque[Patch] = deque(maxlen=_POOL)
 
     def losses(rng: np.random.Generator) -> dict[str, Tensor]:
         for _ in range(min(40, 4 * len(scans)) if not pool else int(model.steps) % _CROP_EVERY == 0):
             virtual = meshes and rng.random() < _VIRTUAL
             scan = virtual_scan(meshes, rng) if virtual else scans[int(rng.integers(len(scans)))]
-            pool.extend(patches(scan, rng))
+            pool.extend(patches(scan, _SIZES[widths], rng))
         model.steps += 1
         return batch_losses(model, [_retuned(pool[i], rng) for i in rng.integers(len(pool), size=_BATCH)], rng)
 

@@ -75,9 +75,9 @@ def virtual_scan(meshes: Sequence[Mesh], rng: np.random.Generator) -> np.ndarray
     return points
 
 
-def patches(scan: np.ndarray, rng: np.random.Generator) -> list[Patch]:
-    """Cut patches from around one place of a scan, which is measured in spacings."""
-    size = float(np.exp(rng.uniform(np.log(0.9), np.log(26))))
+def patches(scan: np.ndarray, sizes: tuple[float, float], rng: np.random.Generator) -> list[Patch]:
+    """Cut patches from around one place of a scan, which is measured in spacings, with voxels between two sizes."""
+    size = float(np.exp(rng.uniform(*np.log(sizes))))
     scan, turn = _around(scan, scan[rng.integers(len(scan))], _SCAN_POINTS), rng.random()
     if turn < 0.55:
         rotation = Rotation.from_quat(rng.normal(size=4) * ((1, 1, 1, 1) if turn < 0.15 else (0, 0, 1, 1)))

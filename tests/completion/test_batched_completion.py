@@ -49,7 +49,7 @@ def test_each_cloud_gets_its_own_surfaces_whatever_shares_its_batch(examples, ba
 def test_a_folder_is_batched_where_a_gpu_would_repay(
     examples, tmp_path, monkeypatch, batches, chamfer, device, repays, expected
 ):
-    monkeypatch.setattr(placement, "gpu_repays", lambda scans, cores: repays)
+    monkeypatch.setattr(placement.Demand, "gpu_repays", lambda *_: repays)
     shutil.copytree(examples / "scans", tmp_path / "in")
     arguments = "complete", tmp_path / "in", "-o", tmp_path / "out", "--jobs", 1, "--device", device, "--json"
     lines = CliRunner().invoke(app, list(map(str, arguments))).stdout.splitlines()
@@ -60,7 +60,7 @@ def test_a_folder_is_batched_where_a_gpu_would_repay(
 
 
 @pytest.mark.parametrize(
-    ("scans", "cores", "cupy", "wins"),
+    ("scans", "cores", "present", "wins"),
     [
         (10, 2, True, False),
         (500, 2, True, True),
@@ -69,6 +69,6 @@ def test_a_folder_is_batched_where_a_gpu_would_repay(
         (5000, 32, True, False),
     ],
 )
-def test_a_gpu_repays_long_runs_on_few_cores(monkeypatch, scans, cores, cupy, wins):
-    monkeypatch.setattr(placement, "find_spec", lambda name: object() if cupy else None)
-    assert placement.gpu_repays(scans, cores) == wins
+def test_a_gpu_repays_long_runs_on_few_cores(monkeypatch, scans, cores, present, wins):
+    monkeypatch.setattr(placement, "seems_to_have_gpu", lambda: present)
+    assert placement.COMPACT.gpu_repays(scans, cores) == wins

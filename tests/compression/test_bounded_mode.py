@@ -134,12 +134,13 @@ def test_the_body_centred_grid_covers_space_and_wastes_nothing():
 
 
 @pytest.mark.parametrize(("count", "bits"), [(0, 3), (1, 0), (1, 61), (500, 3), (3000, 7), (300, 61)])
-def test_the_octree_returns_its_cells_in_the_order_that_it_says(count, bits, monkeypatch):
+@pytest.mark.parametrize("model", [octree.FULL, octree.QUICK], ids=["full", "quick"])
+def test_the_octree_returns_its_cells_in_the_order_that_it_says(model, count, bits, monkeypatch):
     monkeypatch.setattr(octree, "MAX_TILE", 1000)
     drawn = np.random.default_rng(bits).integers(2**bits, size=(count, 3))
     cells, inverse = tiles.group_cells(drawn)
     assert np.array_equal(cells[inverse], drawn) and np.array_equal(cells, np.unique(drawn, axis=0))
-    data, order = octree.encode_cells(cells[::-1], sensor=np.array([3.0, -2, 40]))
+    data, order = octree.encode_cells(cells[::-1], sensor=np.array([3.0, -2, 40]), model=model)
     assert np.array_equal(octree.decode_cells(data), cells[::-1][order])
     assert sorted(order) == list(range(len(cells)))
 

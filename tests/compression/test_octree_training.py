@@ -1,6 +1,7 @@
 """The trainer of the octree's network learns, and writes weights of the shape that the coder loads."""
 
 import coded_clouds as clouds
+import pytest
 from safetensors.numpy import load_file
 
 from pcctool import formats
@@ -9,14 +10,15 @@ from pcctool.compression import octree
 from pcctool.training import octree as training
 
 
-def test_training_lowers_the_rate(tmp_path, monkeypatch):
+@pytest.mark.parametrize("model", [octree.FULL, octree.QUICK], ids=["full", "quick"])
+def test_training_lowers_the_rate(model, tmp_path, monkeypatch):
     formats.write(clouds.surface(), tmp_path / "sheet.ply")
     monkeypatch.setattr(training, "SAMPLES", 40_000)
     monkeypatch.setattr(training, "_fused_surface", lambda _: clouds.voxels().xyz)
-    rounds = training.train([tmp_path / "sheet.ply"], tmp_path / "new.safetensors", seconds=3600)
+    rounds = training.train([tmp_path / "sheet.ply"], tmp_path / "new.safetensors", seconds=3600, model=model)
     rates = [next(rounds) for _ in range(4)]
     assert rates[-1] < 0.8 * rates[0]
     new, bundled = (
-        load_file(path)["weights"] for path in (tmp_path / "new.safetensors", bundled_weights(octree.WEIGHTS_FILE))
+        load_file(path)["weights"] for path in (tmp_path / "new.safetensors", bundled_weights(model.weights_file))
     )
     assert (new.shape, new.dtype) == (bundled.shape, bundled.dtype)

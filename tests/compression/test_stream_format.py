@@ -109,11 +109,12 @@ def test_only_plain_number_types_are_accepted(dtype):
 
 
 def test_a_later_octree_model_or_changed_weights_are_named(monkeypatch):
-    with pytest.raises(PcctoolError, match=r"octree model 2.*upgrade"):
-        octree.decode_cells(b"\2\5\0")
-    monkeypatch.setattr(octree, "WEIGHTS_FILE", "README.md")
-    with pytest.raises(PcctoolError, match="missing or changed"):
-        octree._weights.__wrapped__()
+    with pytest.raises(PcctoolError, match=r"octree model 3.*upgrade"):
+        octree.decode_cells(b"\3\5\0")
+    monkeypatch.setattr(octree, "bundled_weights", lambda _: GOLDEN / "fingerprints.json")
+    for model in octree.MODELS.values():
+        with pytest.raises(PcctoolError, match="missing or changed"):
+            octree._weights.__wrapped__(model)
 
 
 @pytest.mark.parametrize("name", EXPECTED)

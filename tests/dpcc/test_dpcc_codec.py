@@ -8,7 +8,7 @@ from dpcc_scenes import d1, hills
 from safetensors.numpy import save_file
 
 from pcctool.cloud import PointCloud
-from pcctool.compression import dpcc
+from pcctool.compression import dpcc, octree
 from pcctool.compression.dpcc import analysis, codec, synthesis
 from pcctool.compression.dpcc.exact import ExactNetwork
 from pcctool.compression.dpcc.quality import AIMS
@@ -41,6 +41,17 @@ def test_each_quality_meets_its_aim_with_more_bytes():
 def test_unit_and_position_do_not_matter(unit, offset):
     xyz = hills(4000) * unit + offset
     assert round_trip(xyz).error / median_spacing(xyz) == pytest.approx(AIMS[3], rel=0.1)
+
+
+@pytest.mark.parametrize(("quality", "model"), [(3, octree.FULL), (5, octree.QUICK)])
+def test_only_a_fine_skeleton_takes_the_quick_octree(monkeypatch, quality, model):
+    used, encode_cells = [], octree.encode_cells
+    monkeypatch.setattr(codec, "_FEW_VOXELS", 100)
+    monkeypatch.setattr(
+        octree, "encode_cells", lambda cells, **how: used.append(how["model"]) or encode_cells(cells, **how)
+    )
+    round_trip(hills(4000), quality)
+    assert used == [model]
 
 
 def test_the_error_allows_for_rounding_of_the_output():
@@ -90,7 +101,7 @@ def test_an_absurd_outlier_is_refused(far):
 
 def test_tiles_leave_no_seams(monkeypatch):
     """Tiles share out their own points, but every voxel sees the same surroundings as in a single tile."""
-    xyz, network, seen = hills(6000), ExactNetwork(load_weights(None).layers), []
+    xyz, network, seen = hills(6000), ExactNetwork(load_weights(None)), []
     place = synthesis._place
     monkeypatch.setattr(synthesis, "in_parallel", lambda work, items: list(map(work, items)))
     monkeypatch.setattr(synthesis, "_place", lambda *given: (seen[-1].append(given[1]), place(*given)))
@@ -101,7 +112,7 @@ def test_tiles_leave_no_seams(monkeypatch):
         encoding, decoded = codec.encode(network, xyz, median_spacing(xyz), 4, analysis.Tuning(0, 0.7, 0.4))
     assert len(seen[0]) == 1 and len(seen[1]) > 5
     assert np.array_equal(np.vstack(seen[0]), np.vstack(seen[1]))
-    assert np.array_equal(codec.decode(network, encoding.payload(), len(xyz))[1], decoded)
+    assert np.array_equal(codec.decode(network, encoding.payload(), len(xyz))[0], decoded)
 
 
 @pytest.mark.parametrize("spread", [6, 40, 2**40])
@@ -127,8 +138,10 @@ def test_simplifying_keeps_a_voxel_beside_every_point(price):
     assert np.abs(after.offsets).max() <= 1.5 and len(after.skeleton) <= len(xyz)
 
 
-def test_damaged_payloads_raise_or_decode_within_bounds():
-    geometry, rng = dpcc.encode_geometry(hills(700), 3, None), np.random.default_rng(3)
+@pytest.mark.parametrize("quality", [3, 5])
+def test_damaged_payloads_raise_or_decode_within_bounds(monkeypatch, quality):
+    monkeypatch.setattr(codec, "_FEW_VOXELS", 100)
+    geometry, rng = dpcc.encode_geometry(hills(700), quality, None), np.random.default_rng(3)
     for _ in range(200):
         payload = bytearray(geometry.payload)
         payload[rng.integers(len(payload))] = rng.integers(256)

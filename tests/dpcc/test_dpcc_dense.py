@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 from pcctool.compression.dpcc.dense import Dense, Listed
-from pcctool.compression.dpcc.network import layer_shapes
+from pcctool.compression.dpcc.network import NARROW, WIDE
 
 
-@pytest.mark.parametrize("outputs", sorted({outputs for _, outputs in layer_shapes().values()}))
+@pytest.mark.parametrize(
+    "outputs", sorted({outputs for widths in (WIDE, NARROW) for _, outputs in widths.layer_shapes().values()})
+)
 @pytest.mark.parametrize("seed", range(6))
 def test_skipping_zeros_changes_no_bit(outputs, seed):
     rng = np.random.default_rng([outputs, seed])
@@ -30,3 +32,14 @@ def test_skipping_zeros_changes_no_bit(outputs, seed):
         expected += column[:, None] * weights
     assert np.array_equal(Dense(layer)(given)[:, :outputs], expected)
     assert np.array_equal(Dense(layer)(given, 0.0)[:, :outputs], expected.clip(0))
+
+
+@pytest.mark.parametrize("inputs", [32, 64])
+def test_chosen_pieces_are_those_of_the_whole_layer(inputs):
+    rng = np.random.default_rng(inputs)
+    layer, x = (
+        Dense(rng.standard_normal((inputs + 1, 128), np.float32)),
+        rng.standard_normal((21, inputs), np.float32).clip(0),
+    )
+    chosen = np.flatnonzero(rng.random(21 * 8) < 0.3)
+    assert np.array_equal(layer.pieces(x, chosen), layer([x]).reshape(-1, 16)[chosen])

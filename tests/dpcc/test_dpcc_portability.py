@@ -34,9 +34,10 @@ for module in (np, math):
         if hasattr(module, name):
             setattr(module, name, lambda *a, _exact=getattr(module, name), **k: _exact(*a, **k) * 1.003)
 from pcctool import compression
-cloud = compression.decode(open(sys.argv[1], "rb").read())
+for path in sys.argv[1:]:
+    cloud = compression.decode(open(path, "rb").read())
+    print(hashlib.sha256(b"".join(column.tobytes() for column in cloud.fields.values())).hexdigest())
 assert "torch" not in sys.modules
-print(hashlib.sha256(b"".join(column.tobytes() for column in cloud.fields.values())).hexdigest())
 """
 
 
@@ -69,12 +70,14 @@ def test_another_processor_and_a_perturbed_maths_library_change_nothing(tmp_path
     """Numba compiles for a processor without AVX or FMA, and NumPy leaves its SIMD code unused."""
     simd = " ".join(np.show_config("dicts")["SIMD Extensions"].get("found", []))
     other = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path), "NPY_DISABLE_CPU_FEATURES": simd}
-    command = [sys.executable, "-c", PERTURBED, GOLDEN / "tiles-q4.pcc"]
+    names = "tiles-q4.pcc", "narrow-sweep-q5.pcc", "narrow-camera-q5.pcc"
+    command = [sys.executable, "-c", PERTURBED, *(GOLDEN / name for name in names)]
     run = subprocess.run(command, env=os.environ | other, capture_output=True, text=True)
-    assert run.stdout.strip() == DIGESTS["tiles-q4.pcc"], run.stderr
+    assert run.stdout.split() == [DIGESTS[name] for name in names], run.stderr
 
 
-def test_the_exact_network_is_the_trained_one():
+@pytest.mark.parametrize("narrow", [False, True])
+def test_the_exact_network_is_the_trained_one(narrow):
     skeleton = analysis.Binned.of(hills(2000) * 12).skeleton
     window, block = skeleton.window(skeleton.whole, 2), skeleton.block_of(skeleton.whole)
     seen = (window >= 0).astype(np.float32), network.setting(skeleton.places, np.zeros(network.STYLE))
@@ -87,8 +90,10 @@ def test_the_exact_network_is_the_trained_one():
         (children,) = net.grow(features, np.arange(len(window)) % 8 + 1)
         return [net.numpy(values) for values in (density, children.offsets, children.shares)]
 
-    layers = load_weights(None).layers
-    for exact, trained in zip(run(ExactNetwork(layers)), run(TrainableNetwork(layers)), strict=True):
+    weights = load_weights(None, narrow)
+    for exact, trained in zip(
+        run(ExactNetwork(weights)), run(TrainableNetwork(weights.widths, weights.layers)), strict=True
+    ):
         np.testing.assert_allclose(exact, trained, atol=2e-3)
 
 

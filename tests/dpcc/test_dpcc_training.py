@@ -9,7 +9,9 @@ from typer.testing import CliRunner
 from pcctool import compression, formats
 from pcctool.cli import app
 from pcctool.compression.dpcc import analysis
+from pcctool.compression.dpcc.network import NARROW, WIDE
 from pcctool.compression.dpcc.skeleton import Skeleton
+from pcctool.compression.dpcc.weights import load_weights
 from pcctool.errors import PcctoolError
 from pcctool.ops.neighbours import median_spacing
 from pcctool.training import dpcc, dpcc_patches
@@ -18,12 +20,13 @@ from pcctool.training.shapes import unit_mesh
 
 
 def some_patches(seed):
-    return dpcc_patches.patches(dpcc_patches.in_spacings(hills(3000)), np.random.default_rng(seed))
+    return dpcc_patches.patches(dpcc_patches.in_spacings(hills(3000)), (0.9, 26), np.random.default_rng(seed))
 
 
-def test_the_loss_falls_and_every_layer_learns():
+@pytest.mark.parametrize("widths", [WIDE, NARROW], ids=["wide", "narrow"])
+def test_the_loss_falls_and_every_layer_learns(widths):
     torch.manual_seed(0)
-    model, errors = dpcc.TrainableNetwork(), []
+    model, errors = dpcc.TrainableNetwork(widths), []
     batch = [some_patches(seed)[0]._replace(tuning=analysis.Tuning(0, 0.7, 0.5)) for seed in (3, 4)]
     before, solvers = model.weights(), optimisers(model, 3e-3, 0)
     for step in range(16):
@@ -54,14 +57,16 @@ def test_virtual_scans_are_measured_in_spacings(seed):
     assert len(scan) > 1000 and median_spacing(scan, 2000) == pytest.approx(1, rel=0.05)
 
 
-def test_weights_from_the_command_encode_and_decode(tmp_path):
+@pytest.mark.parametrize(("options", "widths"), [([], WIDE), (["--narrow"], NARROW)], ids=["wide", "narrow"])
+def test_weights_from_the_command_encode_and_decode(tmp_path, options, widths):
     formats.write(hills(1500), tmp_path / "scans" / "hills.PCD")
     (tmp_path / "scans" / "notes.txt").write_text("taken on a Tuesday")
     weights = tmp_path / "my.safetensors"
     result = CliRunner().invoke(
-        app, ["train", "dpcc", str(tmp_path / "scans"), "-o", str(weights), "--minutes", "0.01"]
+        app, ["train", "dpcc", str(tmp_path / "scans"), "-o", str(weights), "--minutes", "0.01", *options]
     )
     assert result.exit_code == 0, result.exception
+    assert load_weights(weights).widths == widths
     data = compression.encode(hills(800, seed=1), quality=3, weights=weights)
     assert len(compression.decode(data, weights=weights)) == 800
     with pytest.raises(PcctoolError, match="--weights"):

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -47,6 +48,22 @@ def test_an_error_reaches_the_caller_from_any_thread(in_caller):
     with pytest.raises(KeyError):
         threads.map_in_threads(work, range(100))
     meet()
+
+
+def test_an_inner_call_that_got_no_helper_keeps_nothing_alive():
+    barrier = threading.Barrier(3, timeout=60)
+
+    def inner(tile):
+        threads.map_in_threads(tile.item, range(4))
+        return weakref.ref(tile)
+
+    def outer(_):
+        barrier.wait()
+        alive = inner(np.zeros(4))() is not None
+        barrier.wait()
+        return alive
+
+    assert threads.map_in_threads(outer, range(3)) == [False] * 3
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -35,18 +35,18 @@ def encode_geometry(
 
     `stored` rounds (M, 3) points as the output will, so that the error allows for integer or coarse coordinates.
     """
-    from pcctool.compression.dpcc.quality import encode_to_quality
+    from pcctool.compression.dpcc.quality import NARROW_QUALITY, encode_to_quality
 
-    identity, layers = load_weights(weights)
-    encoding, decoded, errors = encode_to_quality(ExactNetwork(layers), xyz, quality, stored)
-    return Geometry(encoding.payload(), decoded, encoding.frame, identity, max(errors))
+    model = load_weights(weights, narrow=quality == NARROW_QUALITY)
+    encoding, decoded, errors = encode_to_quality(ExactNetwork(model), xyz, quality, stored)
+    return Geometry(encoding.payload(), decoded, encoding.frame, model.identity, max(errors))
 
 
 def decode_geometry(
     payload: bytes, count: int, weights_id: bytes, weights: Path | None
 ) -> tuple[np.ndarray, codec.Frame]:
     """Return the `xyz` and `frame` that encoding gave, bit for bit on every machine."""
-    return codec.decode(ExactNetwork(weights_for(weights_id, weights).layers), payload, count)
+    return codec.decode(ExactNetwork(weights_for(weights_id, weights)), payload, count)
 
 
 def decode_latents(data: bytes, weights: Path | None, points: int | None, device: str) -> PointCloud:

@@ -49,9 +49,15 @@ class Binned(NamedTuple):
 
     def simplified(self, price: float) -> Binned:
         """Give the points to a skeleton that is cheaper to code, where a bit is worth `price` squared voxels."""
+        cells, owners, steps = self._choose_cells(price)
+        skeleton, rows = Skeleton.of(cells)
+        return Binned(skeleton, rows[owners][self.voxel], self.offsets + steps.take(self.voxel, axis=0))
+
+    def _choose_cells(self, price: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the cells to keep and, for each voxel, the row that stands for it and the step from there to it."""
         counts, tiles = self.counts, self.skeleton.tiles(_SIMPLIFY_TILE)
         sums = np.stack([np.bincount(self.voxel, column).astype(np.float32) for column in self.offsets.T], axis=1)
-        owners, steps = np.empty(len(counts), np.int64), np.empty((len(counts), 3), np.int8)
+        owners, steps = np.empty(len(counts), np.int32), np.empty((len(counts), 3), np.int8)
 
         def work(tile: range) -> np.ndarray:
             rows, cells = self.skeleton.rows(tile), self.skeleton.cells(tile)
@@ -62,10 +68,7 @@ class Binned(NamedTuple):
         parts = in_parallel(work, tiles)
         for tile, start in zip(tiles[1:], np.cumsum([len(part) for part in parts]), strict=False):
             owners[self.skeleton.rows(tile)] += start
-        cells = np.concatenate(parts)
-        parts.clear()
-        skeleton, rows = Skeleton.of(cells)
-        return Binned(skeleton, rows[owners][self.voxel], self.offsets + steps.take(self.voxel, axis=0))
+        return np.concatenate(parts), owners, steps
 
 
 def _narrow(cells: np.ndarray) -> np.ndarray:

@@ -9,8 +9,9 @@ import numpy as np
 from pcctool.compression.dpcc.dense import Dense, Listed
 from pcctool.compression.dpcc.directions import DIRECTIONS
 from pcctool.compression.dpcc.network import Network
-from pcctool.lanes import Vector, inlined, kernel, least, load, total, vmax
+from pcctool.compression.dpcc.weights import Weights
 from pcctool.jit import jit
+from pcctool.lanes import Vector, inlined, kernel, least, load, total, vmax
 
 # For 48 lanes: the directions' x, y and z, a one for each, and what takes the other lanes out of the maximum.
 _TABLE = np.zeros((5, 48), np.float32)
@@ -30,10 +31,11 @@ _exp = inlined(exp)
 
 
 class ExactNetwork(Network):
-    """Runs on NumPy arrays. Each of `layers` is (inputs + 1, outputs), with the bias last."""
+    """Runs on NumPy arrays."""
 
-    def __init__(self, layers: dict[str, np.ndarray]) -> None:
-        self._layers = {name: Dense(values) for name, values in layers.items()}
+    def __init__(self, weights: Weights) -> None:
+        self.widths = weights.widths
+        self._layers = {name: Dense(values) for name, values in weights.layers.items()}
 
     def dense(self, name: str, *inputs: np.ndarray | Listed, relu: bool = False) -> np.ndarray:
         layer = self._layers[name]

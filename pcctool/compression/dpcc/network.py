@@ -21,38 +21,55 @@ FAN_OUT = 8
 STAGES = 3
 STYLE = 5
 STATISTICS = 13
-MESSAGE = 8
-_CONTEXT, _TRUNK, _FEATURES, _GROUP = 64, 96, 32, 16
+_GROUP = 16
 _MOVE = len(DIRECTIONS) + 1
 _SURROUNDINGS = 125 + 3 + STYLE
 _FIRST_REACH, _SHRINK = 0.3, 0.4
 
 
-def layer_shapes() -> dict[str, tuple[int, int]]:
-    """Return the inputs and outputs of every dense layer."""
-    shapes = {"context.0": (_SURROUNDINGS, _CONTEXT), "context.1": (_CONTEXT, _CONTEXT)}
-    for level, channels in LATENTS.items():
-        shapes[f"{level}.analyse.0"] = (_CONTEXT + STATISTICS, 48)
-        shapes[f"{level}.analyse.1"] = (48, 32)
-        shapes[f"{level}.latent"] = (32 + STATISTICS, channels)
-        shapes[f"{level}.prior.0"] = (_CONTEXT, 32)
-        shapes[f"{level}.prior.1"] = (32, channels)
-        shapes[f"{level}.absorb"] = (_CONTEXT + channels, _CONTEXT)
-    shapes["message"] = (_CONTEXT + LATENTS["voxel"], MESSAGE)
-    shapes["trunk"] = (_SURROUNDINGS + 27 * MESSAGE + sum(LATENTS.values()), _TRUNK)
-    for block in range(2):
-        shapes |= {f"trunk.{block}.0": (_TRUNK, 64), f"trunk.{block}.1": (64, _TRUNK)}
-    shapes |= {"count": (_TRUNK, 1), "features": (_TRUNK, _FEATURES)}
-    for stage in range(STAGES):
-        width = 32 if stage else 64
-        shapes[f"{stage}.parent"] = (_FEATURES + 3 + FAN_OUT + 2, width)
-        shapes[f"{stage}.groups"] = (width, FAN_OUT * _GROUP)
-        shapes[f"{stage}.share"] = (_FEATURES, 1)
-        for step, inputs in (("child", _GROUP), ("refine", _FEATURES)):
-            shapes[f"{stage}.{step}"] = (inputs, 32)
-            shapes[f"{stage}.{step}.move"] = (32, _MOVE)
-            shapes[f"{stage}.{step}.features"] = (32, _FEATURES)
-    return shapes
+class Widths(NamedTuple):
+    """The sizes of a network. Weights have one of the two sets below."""
+
+    context: int
+    prior: int
+    message: int
+    trunk: int
+    blocks: int  # residual ones in the trunk
+    inner: int  # of each of those
+    features: int
+    parent: int  # in the first stage
+    child: int
+
+    def layer_shapes(self) -> dict[str, tuple[int, int]]:
+        """Return the inputs and outputs of every dense layer."""
+        context, prior, message, trunk, blocks, inner, features, parent, child = self
+        shapes = {"context.0": (_SURROUNDINGS, context), "context.1": (context, context)}
+        for level, channels in LATENTS.items():
+            shapes[f"{level}.analyse.0"] = (context + STATISTICS, 48)
+            shapes[f"{level}.analyse.1"] = (48, 32)
+            shapes[f"{level}.latent"] = (32 + STATISTICS, channels)
+            shapes[f"{level}.prior.0"] = (context, prior)
+            shapes[f"{level}.prior.1"] = (prior, channels)
+            shapes[f"{level}.absorb"] = (context + channels, context)
+        shapes["message"] = (context + LATENTS["voxel"], message)
+        shapes["trunk"] = (_SURROUNDINGS + 27 * message + sum(LATENTS.values()), trunk)
+        for block in range(blocks):
+            shapes |= {f"trunk.{block}.0": (trunk, inner), f"trunk.{block}.1": (inner, trunk)}
+        shapes |= {"count": (trunk, 1), "features": (trunk, features)}
+        for stage in range(STAGES):
+            width = 32 if stage else parent
+            shapes[f"{stage}.parent"] = (features + 3 + FAN_OUT + 2, width)
+            shapes[f"{stage}.groups"] = (width, FAN_OUT * _GROUP)
+            shapes[f"{stage}.share"] = (features, 1)
+            for step, inputs in (("child", _GROUP), ("refine", features)):
+                shapes[f"{stage}.{step}"] = (inputs, child)
+                shapes[f"{stage}.{step}.move"] = (child, _MOVE)
+                shapes[f"{stage}.{step}.features"] = (child, features)
+        return shapes
+
+
+WIDE = Widths(context=64, prior=32, message=8, trunk=96, blocks=2, inner=64, features=32, parent=64, child=32)
+NARROW = Widths(context=32, prior=16, message=4, trunk=48, blocks=1, inner=32, features=16, parent=32, child=16)
 
 
 class Generation(NamedTuple):
@@ -66,6 +83,8 @@ class Generation(NamedTuple):
 
 
 class Network(ABC):
+    widths: Widths
+
     @abstractmethod
     def dense(self, name: str, *inputs: Array, relu: bool = False) -> Array:
         """Apply a layer to its inputs, side by side."""
@@ -119,9 +138,9 @@ class Network(ABC):
         return self.dense("message", context, known[-1]), *known
 
     def synthesise(self, surroundings: Sequence[Array], messages: Array, *latents: Array) -> tuple[Array, Array]:
-        """From the (V, 27 MESSAGE) messages around each voxel, return its features and the log of its density."""
+        """From the 27 messages around each voxel, return its features and the log of its density."""
         trunk = self.dense("trunk", *surroundings, messages, *latents, relu=True)
-        for block in range(2):
+        for block in range(self.widths.blocks):
             trunk = trunk + self.dense(f"trunk.{block}.1", self.dense(f"trunk.{block}.0", trunk, relu=True))
         return self.dense("features", trunk), self.dense("count", trunk)[:, 0]
 

@@ -18,6 +18,7 @@ from pcctool.ops.neighbours import NeighbourIndex, median_spacing
 Rounding = Callable[[np.ndarray], np.ndarray]  # from (M, 3) points to the nearest that the output can hold
 
 AIMS = {1: 3.0, 2: 2.0, 3: 1.3, 4: 0.8, 5: 0.5}  # D1 error over the median spacing
+NARROW_QUALITY = 5  # with about a voxel for each point, the narrow network is as good as the wide one, and quicker
 _FIRST_SIZES = {1: 14.0, 2: 9.0, 3: 5.0, 4: 2.4, 5: 1.3}  # of a voxel, in spacings
 _SMALLEST, _LARGEST = 0.5, 32.0
 _TUNING = Tuning(thrift=0.5, pruning=0.6, balance=0.4)

@@ -32,11 +32,14 @@ class Skeleton:
         order = np.argsort(keys)
         keys = keys[order]
         first = np.concatenate([[True], keys[1:] != keys[:-1]])
-        voxel = np.empty(len(cells), np.int64)
-        voxel[order] = np.cumsum(first) - 1
-        keys, order = keys[first], order[first]
-        starts = np.flatnonzero(np.diff(keys >> 9, prepend=-1, append=-1))
-        return cls(cells[order[starts[:-1]]].astype(np.int64) >> 3, starts, (keys & 511).astype(np.int16)), voxel
+        voxel = np.empty(len(cells), np.int32)
+        voxel[order] = np.cumsum(first, dtype=np.int32)
+        voxel -= 1
+        places = (keys.astype(np.int16) & 511)[first]
+        keys >>= 9
+        corners = order[np.concatenate([[True], keys[1:] != keys[:-1]])]
+        starts = np.append(voxel[corners].astype(np.int64), len(places))
+        return cls(cells[corners].astype(np.int64) >> 3, starts, places), voxel
 
     def __len__(self) -> int:
         return len(self.places)
@@ -69,7 +72,10 @@ class Skeleton:
         return 8 * self.blocks.take(tile.start + self.block_of(tile), axis=0) + self.local_cells(tile)
 
     def window(self, tile: range, radius: int) -> np.ndarray:
-        """Return the voxels in the cube around each of a tile, (V, (2 radius + 1)^3) int32, with -1 where empty."""
+        """Return the voxels in the cube around each of a tile, (V, (2 radius + 1)^3) int32, with -1 where empty.
+
+        The radius is 1 or 2.
+        """
         return self._search(tile, radius, keep_empty=True)[2].reshape(-1, (2 * radius + 1) ** 3)
 
     def around(self, tile: range, radius: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

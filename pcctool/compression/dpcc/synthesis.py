@@ -9,14 +9,14 @@ from numpy import uint64 as unsigned
 
 from pcctool.compression.dpcc.dense import Listed
 from pcctool.compression.dpcc.exact import exp
-from pcctool.compression.dpcc.network import LATENTS, MESSAGE, Network, setting
+from pcctool.compression.dpcc.network import LATENTS, Network, setting
 from pcctool.compression.dpcc.sides import SideReader, SideWriter
 from pcctool.compression.dpcc.skeleton import Skeleton
 from pcctool.compression.tiles import in_parallel, keep_freed_memory
 from pcctool.jit import jit
 
 TILE = 8192  # voxels
-_CHUNK = 16_384  # the most points to grow at once
+_CHUNK = 16_384  # about the most points to grow at once
 _MESSAGE_STEPS = 256  # per unit; all tiles' messages are held at once, so they are rounded to 16 bits
 _MOST_DISTINCT = 4096  # points of one voxel; any more are repeats
 REACH = 3  # no point is further from its voxel's centre along any axis
@@ -29,7 +29,7 @@ def synthesise(
     """Return (M, 3) float64 points in voxel units. Voxels see across tile borders, so tiles leave no seams."""
     tiles = skeleton.tiles(TILE)
     starts = np.cumsum([0, *(side.points for side in sides)])
-    messages = np.empty((len(skeleton), MESSAGE), np.int16)
+    messages = np.empty((len(skeleton), network.widths.message), np.int16)
     latents = np.empty((len(skeleton), sum(LATENTS.values())), np.int8)
     points = np.empty((starts[-1], 3))
 

@@ -12,22 +12,24 @@ from safetensors import SafetensorError
 from safetensors.numpy import load
 
 from pcctool.bundled import bundled_weights
-from pcctool.compression.dpcc.network import layer_shapes
+from pcctool.compression.dpcc.network import NARROW, WIDE, Widths
 from pcctool.errors import PcctoolError
 
-# By identity, oldest first. Streams need their weights for ever, so entries are added and never changed.
-SHIPPED = {bytes.fromhex("d4a39dc8"): "dpcc-1.safetensors"}
+_WIDE, _NARROW = bytes.fromhex("d4a39dc8"), bytes.fromhex("d1dff8cb")  # what new streams use
+# By identity. Streams need their weights for ever, so entries are added and never changed.
+SHIPPED = {_WIDE: "dpcc-1.safetensors", _NARROW: "dpcc-2.safetensors"}
 _LARGEST_FILE = 1 << 22
 
 
 class Weights(NamedTuple):
     identity: bytes  # the first four bytes of the file's SHA-256
     layers: dict[str, np.ndarray]  # float16 (inputs + 1, outputs), with the bias last
+    widths: Widths
 
 
-def load_weights(path: Path | None) -> Weights:
-    """Read the given weights, or the newest that ship."""
-    return _shipped(list(SHIPPED)[-1]) if path is None else _parse(_read(path), path)
+def load_weights(path: Path | None, narrow: bool = False) -> Weights:
+    """Read the given weights or, with none, the wide or narrow ones that ship."""
+    return _shipped(_NARROW if narrow else _WIDE) if path is None else _parse(_read(path), path)
 
 
 def weights_for(identity: bytes, path: Path | None) -> Weights:
@@ -77,9 +79,12 @@ def _parse(data: bytes, path: Path) -> Weights:
         layers = load(data)
     except (SafetensorError, KeyError, TypeError) as error:  # the last two for a type that NumPy lacks
         raise refusal from error
-    shapes = {name: (inputs + 1, outputs) for name, (inputs, outputs) in layer_shapes().items()}
-    if {name: values.shape for name, values in layers.items()} != shapes:
+    if not all(
+        values.ndim == 2 and values.dtype == np.float16 and np.isfinite(values).all() for values in layers.values()
+    ):
         raise refusal
-    if not all(values.dtype == np.float16 and np.isfinite(values).all() for values in layers.values()):
-        raise refusal
-    return Weights(_identity(data), layers)
+    shapes = {name: (len(values) - 1, values.shape[1]) for name, values in layers.items()}
+    for widths in (WIDE, NARROW):
+        if widths.layer_shapes() == shapes:
+            return Weights(_identity(data), layers, widths)
+    raise refusal
