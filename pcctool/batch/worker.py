@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from pcctool.batch.command import Unit
 from pcctool.batch.pipeline import grouped, overlap
+from pcctool.interpreter import spare_collections
 from pcctool.jit import on_first_compilation
 
 COMPILING = "compiling"  # sent in place of an outcome
@@ -26,6 +27,7 @@ def serve() -> None:
             replies.write(pickle.dumps(message))
             replies.flush()
 
+    spare_collections()
     on_first_compilation(lambda: reply(COMPILING))
     command, options = pickle.load(requests)
     units: SimpleQueue[Unit] = SimpleQueue()

@@ -11,6 +11,7 @@ from pcctool.batch.pipeline import describe_error
 from pcctool.cli import compare, complete, convert, decode, doctor, encode, info, train, view
 from pcctool.cli.report import announce_compilation, say
 from pcctool.errors import UsageError
+from pcctool.interpreter import spare_collections
 from pcctool.jit import on_first_compilation
 
 app = typer.Typer(
@@ -52,6 +53,7 @@ def _root(
 def main() -> None:
     """Run the command line. Whatever goes wrong ends in one message and an exit code."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, which stops the workers
+    spare_collections()
     on_first_compilation(announce_compilation)
     try:
         app(prog_name="pcctool")
