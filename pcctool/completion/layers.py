@@ -40,7 +40,7 @@ def interpolate(points: Tensor, features: Tensor) -> Tensor:
     upper = (place - place.floor()).permute(2, 0, 1)
     x, y, z = torch.stack([1 - upper, upper], dim=1)
     weights = (x[:, None, None] * y[None, :, None] * z[None, None, :]).flatten(0, 2).permute(1, 2, 0)
-    return (weights[:, :, None].contiguous() @ ops.cubic_sampling(points, features)).squeeze(2)
+    return (weights[..., None].contiguous() * ops.cubic_sampling(points, features)).sum(2)
 
 
 def look_up(points: Tensor, table: Tensor) -> Tensor:

@@ -29,6 +29,10 @@ class FastGRNet:
         self.network = network
         self.downs = [_fold(block) for block in (network.conv1, network.conv2, network.conv3, network.conv4)]
         self.ups = [_fold(block) for block in (network.dconv7, network.dconv8, network.dconv9, network.dconv10)]
+        mlp: list[Any] = [network.fc11[0], network.fc12[0], network.fc13[0], network.fc14]
+        widths = [8 * len(bias) for _, bias in self.ups[2::-1]]  # what each feature map gives the first layer
+        self.first, self.first_bias = [part.contiguous() for part in mlp[0].weight.split(widths, dim=1)], mlp[0].bias
+        self.later = [(layer.weight, layer.bias) for layer in mlp[1:]]
         self.backgrounds = []
         empty = network.fc14.weight.new_zeros(1, 1, *[GRID // 2] * 3)  # half the size shows all that the edges do
         for layer in self.downs[:-1]:
@@ -53,15 +57,14 @@ class FastGRNet:
 
     @torch.no_grad()
     def densify(self, coarse: Tensor, maps: list[Tensor]) -> Tensor:
-        first: Any = self.network.fc11[0]
-        weights = first.weight.split([8 * feature_map.shape[1] for feature_map in maps], dim=1)
-        hidden, cell_of = first.bias[None], coarse.new_zeros(coarse.shape[1], dtype=torch.int64)
-        for feature_map, weight in zip(maps[::-1], weights[::-1], strict=True):  # each cell lies in one coarser cell
+        hidden, cell_of = self.first_bias[None], coarse.new_zeros(coarse.shape[1], dtype=torch.int64)
+        for feature_map, weight in zip(maps[::-1], self.first[::-1], strict=True):  # each cell lies in one coarser cell
             members, finer_cell_of = _group_by_cell(coarse[0], feature_map.shape[-1])
             features = ops.cubic_sampling(coarse[:, members], feature_map)[0].flatten(1)
-            hidden, cell_of = hidden[cell_of[members]].addmm_(features, weight.T), finer_cell_of
-        offsets = self.network.fc14(self.network.fc13(self.network.fc12(hidden.relu_())))
-        return add_offsets(coarse, offsets[cell_of])
+            hidden, cell_of = _linear(features, weight).add_(hidden.index_select(0, cell_of[members])), finer_cell_of
+        for layer in self.later:
+            hidden = _linear(hidden.relu_(), *layer)
+        return add_offsets(coarse, hidden[cell_of])
 
 
 def _fold(block: Any) -> Layer:
@@ -83,7 +86,18 @@ def _down(source: Tensor, layer: Layer, box: Box) -> Tensor:
 
 
 def _up(source: Tensor, layer: Layer) -> Tensor:
-    return functional.conv_transpose3d(source.contiguous(memory_format=CHANNELS_LAST), *layer, stride=2, padding=1)
+    source, (weight, bias) = source.contiguous(memory_format=CHANNELS_LAST), layer
+    if len(bias) > 1:
+        return functional.conv_transpose3d(source, weight, bias, stride=2, padding=1)
+    # One channel would leave the vector lanes idle, so the eight vertices of each 2 x 2 x 2 block become channels.
+    kernels = weight.reshape(-1, 2, 2, 2, 2, 2, 2).flip(1, 3, 5).permute(2, 4, 6, 0, 1, 3, 5).flatten(0, 2)
+    blocks = functional.conv3d(source, kernels, bias.repeat(8), padding=1)[0].unflatten(0, (2, 2, 2))
+    return blocks.permute(3, 0, 4, 1, 5, 2).reshape(1, 1, *[2 * blocks.shape[-1]] * 3)[..., 1:-1, 1:-1, 1:-1]
+
+
+def _linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Apply a linear layer as a 1 x 1 convolution: oneDNN uses AVX-512 on AMD processors too, and MKL does not."""
+    return functional.conv2d(rows[None, :, None].permute(0, 3, 1, 2), weight[..., None, None], bias)[0, ..., 0].T
 
 
 def _stretch(feature_map: Tensor) -> Tensor:
