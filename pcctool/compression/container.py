@@ -14,6 +14,8 @@ from pcctool.formats import STREAM_MAGIC
 
 VERSION = 1
 EXACT, BOUNDED, QUALITY = range(3)
+_COARSENED = 3  # stored in place of QUALITY by a header that has a coarsening
+ANCHOR_BITS = 6  # before coarsening, the field coder sees positions in 2^6ths of a D-PCC voxel
 _MODE_NAMES = ("exact", "max-error", "quality")
 _MOST_POINTS_PER_BYTE = 1 << 20  # no coder comes near, since every block and tile takes several bytes
 
@@ -29,6 +31,7 @@ class Header:
     max_error: float = 0.0  # BOUNDED only
     quality: int = 0  # QUALITY only
     weights: bytes = b""  # QUALITY only: which D-PCC weights it needs
+    coarsening: int = 0  # QUALITY only: how many low bits of the points' positions the field coder does without
 
 
 def is_stream(head: bytes) -> bool:
@@ -38,11 +41,14 @@ def is_stream(head: bytes) -> bool:
 
 def wrap(header: Header, body: bytes) -> bytes:
     """Return the whole stream."""
-    writer = Writer().uint(header.mode).uint(header.points).sint(header.source_points - header.points)
+    writer = Writer().uint(_COARSENED if header.coarsening else header.mode)
+    writer.uint(header.points).sint(header.source_points - header.points)
     if header.mode == BOUNDED:
         writer.real(header.max_error)
     if header.mode == QUALITY:
         writer.uint(header.quality).blob(header.weights)
+    if header.coarsening:
+        writer.uint(header.coarsening)
     return seal(writer.blob(header.schema.to_bytes()).raw(body).getvalue())
 
 
@@ -95,13 +101,15 @@ def source_format(file: BinaryIO) -> str | None:
 
 
 def _read_header(reader: Reader) -> Header:
-    if (mode := reader.uint()) > QUALITY:
-        raise newer(f"mode {mode}")
-    points = reader.uint()
+    if (stored := reader.uint()) > _COARSENED:
+        raise newer(f"mode {stored}")
+    mode, points = min(stored, QUALITY), reader.uint()
     source_points = points + reader.sint()
     max_error = reader.real() if mode == BOUNDED else 0.0
     quality, weights = (reader.uint(), reader.blob()) if mode == QUALITY else (0, b"")
-    return Header(mode, points, source_points, Schema.from_bytes(reader.blob()), max_error, quality, weights)
+    coarsening = reader.uint(ANCHOR_BITS) if stored == _COARSENED else 0
+    schema = Schema.from_bytes(reader.blob())
+    return Header(mode, points, source_points, schema, max_error, quality, weights, coarsening)
 
 
 def describe(data: bytes) -> dict[str, Any]:

@@ -41,6 +41,16 @@ def for_cores(points: np.ndarray, limit: int, halve_above: int) -> list[np.ndarr
     return split(points, min(limit, max(halve_above, (len(points) + 1) // 2)))
 
 
+def sample_cubes(points: np.ndarray, side: float, count: int) -> np.ndarray:
+    """Return the (N, 3) points that lie in randomly chosen cubes of this side, just over `count` of them."""
+    hashes = np.zeros(len(points), np.int64)
+    for column in points.T:
+        hashes = (hashes ^ hashes >> 29) + np.floor(column / side).astype(np.int64)
+        hashes *= 0x2545F4914F6CDD1D
+    lots = hashes >> 48 & 0xFFFF
+    return points[lots <= np.searchsorted(np.bincount(lots).cumsum(), count)]
+
+
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Return `function` of each item, in order, computed on threads."""
     return map_in_threads(function, list(items), MAX_THREADS)

@@ -9,12 +9,16 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy import uint64 as unsigned
 
-from pcctool.lanes import fill, i64, kernel, load, set_bits, shifted, store, trailing_zeros, vmax, vmin
+from pcctool.lanes import f32, fill, i64, kernel, load, set_bits, shifted, store, trailing_zeros, vmax, vmin
 
 NEAR = 16
 _SLOTS = 256  # a sort key is squared distance * _SLOTS + the candidate's number, which float32 holds exactly
 _FAR = 65000.0  # greater distances count as equal, so such nodes keep the order they had on the level above
+# By a node's byte, the x, the y and the z of its children within it: (256, 3, 8), occupied children first.
+_OCTANTS = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, axis=1, kind="stable")
+_CORNERS = (_OCTANTS[:, None] >> np.array([[2], [1], [0]]) & 1).astype(np.float32)
 
 
 class Level(NamedTuple):
@@ -36,12 +40,15 @@ def descend(level: Level, occupancy: np.ndarray, *, with_near: bool = True) -> t
     np.cumsum(np.bitwise_count(occupancy), out=starts[1:])
     count = int(starts[-1])
     near = np.empty((count if with_near else 0, NEAR), np.int32)
-    below, children = Level(np.empty((count, 3), np.int64), near, np.empty(count, np.uint8)), np.empty(count, np.int32)
+    below, children = (
+        Level(np.empty((count, 3), np.int64), near, np.empty(count, np.uint8)),
+        np.empty(count + 8, np.int32),
+    )
     _place_children(level.cells, occupancy, starts, children, below.cells, below.parent_bytes)
     if with_near:
-        scratch = np.zeros((5, _SLOTS), np.float32), np.zeros(_SLOTS, np.int32)
-        _find_near(level.cells, level.near, starts, children, below.cells, near, *scratch)
-    return below, starts, children
+        work = np.zeros((6, _SLOTS), np.float32)
+        _find_near(level.cells, level.near, occupancy, starts, children.view(f32), near, work, work[5].view(np.int32))
+    return below, starts, children[:count]
 
 
 def walk(
@@ -128,43 +135,48 @@ def _place_children(
 def _find_near(
     cells: np.ndarray,
     near: np.ndarray,
+    occupancy: np.ndarray,
     starts: np.ndarray,
-    children: np.ndarray,
-    below: np.ndarray,
+    children: np.ndarray,  # the int32 indices seen as float32, so that lanes can copy them, and eight more
     near_below: np.ndarray,
-    work: np.ndarray,
-    candidates: np.ndarray,
+    work: np.ndarray,  # rows: the candidates' x, y and z, their slots, their keys and their indices
+    candidates: np.ndarray,  # the last of those rows, as int32
 ) -> None:
     """Choose each child's nearest among its siblings and the children of the nodes near its parent."""
     for slot in range(_SLOTS):
         work[3, slot] = slot
     for parent in range(len(cells)):
-        x, y, z = 2 * cells[parent, 0], 2 * cells[parent, 1], 2 * cells[parent, 2]
-        count = 0
+        count, other = 0, parent
         for k in range(NEAR + 1):
-            node = near[parent, k - 1] if k else parent
-            if node < 0:
+            other = near[parent, k - 1] if k else parent
+            if other < 0:
                 break
-            apart = max(abs(2 * cells[node, 0] - x), abs(2 * cells[node, 1] - y), abs(2 * cells[node, 2] - z))
-            if count >= 36 and apart > 2:
+            node = unsigned(other)  # spares Numba's test for negative indices
+            x, y, z = (
+                cells[node, 0] - cells[parent, 0],
+                cells[node, 1] - cells[parent, 1],
+                cells[node, 2] - cells[parent, 2],
+            )
+            if count >= 36 and max(abs(x), abs(y), abs(z)) > 1:
                 break
-            for place in range(starts[node], starts[node + 1]):
-                child = candidates[count] = children[place]
-                work[0, count] = below[child, 0] - x
-                work[1, count] = below[child, 1] - y
-                work[2, count] = below[child, 2] - z
-                count += 1
+            byte = i64(occupancy[node])
+            store(work, count, load(_CORNERS, 24 * byte, 8) + 2 * x)
+            store(work, _SLOTS + count, load(_CORNERS, 24 * byte + 8, 8) + 2 * y)
+            store(work, 2 * _SLOTS + count, load(_CORNERS, 24 * byte + 16, 8) + 2 * z)
+            store(work, 5 * _SLOTS + count, load(children, starts[node], 8))
+            count += set_bits(byte)
         for own in range(starts[parent + 1] - starts[parent]):
-            for first in range(0, count, 8):
-                dx = load(work, first, 8) - work[0, own]
-                dy = load(work, _SLOTS + first, 8) - work[1, own]
-                dz = load(work, 2 * _SLOTS + first, 8) - work[2, own]
-                keys = vmin(dx * dx + dy * dy + dz * dz, _FAR) * _SLOTS + load(work, 3 * _SLOTS + first, 8)
+            for first in range(0, count, 16):
+                dx = load(work, first, 16) - work[0, own]
+                dy = load(work, _SLOTS + first, 16) - work[1, own]
+                dz = load(work, 2 * _SLOTS + first, 16) - work[2, own]
+                keys = vmin(dx * dx + dy * dy + dz * dz, _FAR) * _SLOTS + load(work, 3 * _SLOTS + first, 16)
                 store(work, 4 * _SLOTS + first, keys)
             work[4, own] = np.inf
             best = fill(np.inf, NEAR)
             for slot in range(count):
                 best = vmin(best, vmax(shifted(best, 1), work[4, slot]))  # an insertion that keeps `best` sorted
             store(work, 4 * _SLOTS, best)
+            child = unsigned(candidates[own])
             for k in range(NEAR):
-                near_below[candidates[own], k] = candidates[i64(work[4, k]) % _SLOTS] if k < count - 1 else -1
+                near_below[child, k] = candidates[unsigned(i64(work[4, k]) & _SLOTS - 1)] if k < count - 1 else -1

@@ -1,14 +1,16 @@
 """The codec's promises: error, count, density, coverage, and refusal of bad payloads."""
 
 import contextlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from dpcc_scenes import d1, hills
 from safetensors.numpy import save_file
 
+from pcctool import compression
 from pcctool.cloud import PointCloud
-from pcctool.compression import dpcc, octree
+from pcctool.compression import container, dpcc, octree
 from pcctool.compression.dpcc import analysis, codec, synthesis
 from pcctool.compression.dpcc.exact import ExactNetwork
 from pcctool.compression.dpcc.quality import AIMS
@@ -23,7 +25,7 @@ def round_trip(xyz, quality=3, weights=None):
     geometry = dpcc.encode_geometry(xyz, quality, weights)
     decoded, frame = dpcc.decode_geometry(geometry.payload, len(geometry.xyz), geometry.weights_id, weights)
     assert decoded.tobytes() == geometry.xyz.tobytes()
-    assert frame == geometry.frame and frame.anchors(decoded).min() >= 0
+    assert frame == geometry.frame and frame.anchors(decoded, 0).min() >= 0
     assert len(decoded) == len(xyz)
     assert geometry.error == pytest.approx(d1(xyz, decoded))
     return geometry
@@ -173,6 +175,16 @@ def test_fields_come_from_the_nearest_point():
     assert np.array_equal(result.fields["label"], rows * 7)
     np.testing.assert_allclose(result.fields["ny"], normals["ny"][rows], atol=1 / 512)
     assert [column.dtype for column in result.fields.values()] == [column.dtype for column in cloud.fields.values()]
+
+
+def test_fields_are_coded_on_anchors_as_coarse_as_the_points_allow():
+    xyz = hills(3500)
+    cloud = PointCloud.from_xyz(xyz, shade=(xyz[:, 2] * 800 + 128).astype(np.uint8))
+    streams = [compression.encode(cloud, quality=quality, verify=True) for quality in (1, 5)]
+    (coarse, _), (fine, body) = map(container.unwrap, streams)
+    assert coarse.coarsening < fine.coarsening
+    with pytest.raises(PcctoolError, match="damaged"):
+        compression.decode(container.wrap(replace(fine, coarsening=7), body.rest()))
 
 
 def test_fitting_a_count():

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcctool.compression import octree
+from pcctool.compression.container import ANCHOR_BITS
 from pcctool.compression.dpcc import analysis
 from pcctool.compression.dpcc.network import STYLE, Network
 from pcctool.compression.dpcc.sides import SideReader, SideWriter
@@ -18,7 +19,6 @@ from pcctool.compression.dpcc.synthesis import REACH, TILE, synthesise
 from pcctool.compression.wire import Reader, Writer, damaged
 
 MAX_CELL = 2**50  # how many voxels a point may lie from zero
-_ANCHOR_STEPS = 64  # per voxel
 # With more voxels than this, and fewer points in each, the full octree model would take most of the decoder's time.
 _FEW_VOXELS, _LEAST_LOAD = 10_000, 4
 
@@ -56,11 +56,11 @@ class Frame(NamedTuple):
         points *= self.size
         return points
 
-    def anchors(self, xyz: np.ndarray) -> np.ndarray:
+    def anchors(self, xyz: np.ndarray, coarsening: int) -> np.ndarray:
         """Return decoded points as small non-negative int64 positions, the context in which their fields are coded."""
         anchors = np.empty(xyz.shape, np.int64)
         for axis, origin in enumerate(self.origin):
-            anchors[:, axis] = (xyz[:, axis] / self.size - origin + REACH + 1) * _ANCHOR_STEPS
+            anchors[:, axis] = (xyz[:, axis] / self.size - origin + REACH + 1) * (1 << ANCHOR_BITS - coarsening)
         return anchors
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from pcctool.compression.dpcc import codec
 from pcctool.compression.dpcc.analysis import Tuning
 from pcctool.compression.dpcc.network import Network
-from pcctool.compression.tiles import in_parallel
+from pcctool.compression.tiles import in_parallel, sample_cubes
 from pcctool.errors import PcctoolError
 from pcctool.ops.neighbours import NeighbourIndex, median_spacing
 
@@ -44,7 +44,7 @@ def encode_to_quality(network: Network, xyz: np.ndarray, quality: int, stored: R
         stored = np.asarray  # too fine to matter, so spare the copies
     if size < 1.5 and _on_lattice(xyz, spacing):  # any size near the lattice's own would beat against it
         size, patience = 1.0, 1
-    elif len(sample := _sample(xyz, 16 * size * spacing, int(12_000 * size**0.9))) < len(xyz) / 2:
+    elif len(sample := sample_cubes(xyz, 16 * size * spacing, int(12_000 * size**0.9))) < len(xyz) / 2:
         size, tuning = _search(network, sample, stored, spacing, aim, size, tuning, patience)[1:]
     trial = _search(network, xyz, stored, spacing, aim, size, tuning, patience)[0]
     if len(trial.xyz) > codec.most_points(len(trial.encoding.skeleton)):
@@ -106,16 +106,6 @@ def _spacing(xyz: np.ndarray) -> float:
             "remove such outliers, or encode without --quality"
         )
     return spacing
-
-
-def _sample(xyz: np.ndarray, side: float, count: int) -> np.ndarray:
-    """Return the points of randomly chosen cubes of this side, just over `count` of them."""
-    hashes = np.zeros(len(xyz), np.int64)
-    for column in xyz.T:
-        hashes = (hashes ^ hashes >> 29) + np.floor(column / side).astype(np.int64)
-        hashes *= 0x2545F4914F6CDD1D
-    lots = hashes >> 48 & 0xFFFF
-    return xyz[lots <= np.searchsorted(np.bincount(lots).cumsum(), count)]
 
 
 def _rms_distance(points: np.ndarray, others: np.ndarray) -> float:
