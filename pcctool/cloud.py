@@ -47,7 +47,12 @@ class LasHeader:
 
     def snap(self, xyz: np.ndarray) -> np.ndarray:
         """Return the nearest lattice positions to (N, 3) float64 coordinates, as a LAS reader computes them."""
-        return np.rint((xyz - self.offset) / self.scale) * self.scale + self.offset
+        steps = xyz - self.offset  # changed in place, as a large cloud has no room for more copies
+        steps /= self.scale
+        np.rint(steps, out=steps)
+        steps *= self.scale
+        steps += self.offset
+        return steps
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,13 +24,12 @@ def encode(cloud: PointCloud, quality: int, weights: Path | None) -> tuple[Heade
         raise PcctoolError("no point has finite coordinates, so there is no shape to code; leave out --quality")
     stored = partial(as_stored, dtypes=[cloud.fields[axis].dtype for axis in AXES], meta=cloud.meta)
     geometry = dpcc.encode_geometry(cloud.xyz, quality, weights, lambda xyz: np.stack(stored(xyz), 1, dtype=np.float64))
-    xyz = stored(geometry.xyz)
     result = dpcc.transfer_fields(cloud, geometry.xyz) if len(cloud.fields) > 3 or cloud.lists else cloud
-    result = replace(result, fields=result.fields | dict(zip(AXES, xyz, strict=True)), meta=cloud.meta)
     writer, coarsening = Writer().blob(geometry.payload), 0
     if len(result.fields) > 3:
         coarsening = _coarsening(geometry)
         writer.blob(fields.encode_fields(flat_columns(result)[3:], geometry.frame.anchors(geometry.xyz, coarsening)))
+    result = replace(result, fields=result.fields | dict(zip(AXES, stored(geometry.xyz), strict=True)), meta=cloud.meta)
     exact.write_extras(writer, result)
     header = Header(QUALITY, len(result), len(cloud), Schema.of(result), quality=quality, weights=geometry.weights_id)
     return replace(header, coarsening=coarsening), writer.getvalue(), result, geometry.error

@@ -63,6 +63,16 @@ def test_the_error_allows_for_rounding_of_the_output():
     assert geometry.error < 1.06 * AIMS[4]
 
 
+def test_the_best_trial_is_returned_when_it_is_not_the_last(monkeypatch):
+    sizes, encode = iter([5.0, 30.0, 30.0, 30.0]), codec.encode
+    monkeypatch.setattr(
+        codec, "encode", lambda net, xyz, spacing, _, tuning: encode(net, xyz, spacing, next(sizes), tuning)
+    )
+    geometry = round_trip(xyz := hills(3000), 1)
+    assert next(sizes, None) is None
+    assert geometry.frame.size == pytest.approx(5 * median_spacing(xyz), rel=0.01)
+
+
 def test_density_follows_the_original():
     xyz = hills(20_000)
     xyz = np.vstack([xyz, np.full((1500, 3), 2.0)])  # a sensor's missing returns, all in one place

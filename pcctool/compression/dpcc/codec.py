@@ -85,6 +85,12 @@ class Encoding:
             writer.uint(points).blob(data)
         return writer.raw(self.tiles[-1][1]).getvalue()
 
+    def points(self, network: Network) -> np.ndarray:
+        """Return the (M, 3) points that it decodes to."""
+        voxels = (len(self.skeleton.places[self.skeleton.rows(tile)]) for tile in self.skeleton.tiles(TILE))
+        sides = [SideReader(data, points, count) for (points, data), count in zip(self.tiles, voxels, strict=True)]
+        return self.frame.restore(synthesise(network, self.skeleton, self.style, sides))
+
 
 def most_points(voxels: int) -> int:
     """Return how many points a skeleton may stand for, so that a few bytes cannot ask for all the memory there is."""
@@ -129,6 +135,6 @@ def decode(network: Network, payload: bytes, count: int) -> tuple[np.ndarray, Fr
     tiles = skeleton.tiles(TILE)
     for tile in tiles:
         points, data = (count, reader.rest()) if tile is tiles[-1] else (reader.uint(count), reader.blob())
-        sides.append(SideReader(data, points, len(skeleton.places[skeleton.rows(tile)])))
+        sides.append((points, data))
         count -= points
-    return frame.restore(synthesise(network, skeleton, style, sides)), frame
+    return Encoding(frame, style, skeleton, sides).points(network), frame

@@ -67,15 +67,15 @@ def _search(
     The error jumps about with the size, as walls and floors fall on or between voxels, so the last is not always best.
     After `patience` trials, an error below the aim will do.
     """
-    best, slope, previous = None, 0.8, None
-    for attempt in range(1, _MOST_TRIALS + 1):
+    best, slope, previous, attempt = None, 0.8, None, 0
+    while True:
+        attempt += 1
         encoding, decoded = codec.encode(network, xyz, spacing, size, tuning)
-        onward, back = _rms_distance(xyz, stored(decoded)), _rms_distance(stored(decoded), xyz)
+        onward, back = _errors(xyz, stored(decoded))
         miss, tilt = math.log(max(onward, back, aim / 99) / aim), math.log((onward + aim / 99) / (back + aim / 99))
         rank = miss > _TOLERANCE, abs(miss)
         if best is None or rank < best[0]:
-            best = rank, Trial(encoding, decoded, (onward, back))
-        del encoding, decoded
+            best = rank, encoding, (onward, back)
         balanced = abs(tilt) < 0.1 or tuning.balance in _BALANCES or attempt > 1
         patience_over = attempt >= patience or size == _LARGEST
 
@@ -84,10 +84,9 @@ def _search(
         previous = size, miss
         size = min(max(size * math.exp(-miss / slope), size / 3, _SMALLEST), size * 2, _LARGEST)
         tuning = tuning._replace(balance=min(max(tuning.balance + 2 * tilt, _BALANCES[0]), _BALANCES[1]))
-        if (abs(miss) < _TOLERANCE and balanced) or (patience_over and not best[0][0]):
-            break
-    assert best is not None
-    return best[1], size, tuning
+        if (abs(miss) < _TOLERANCE and balanced) or (patience_over and not best[0][0]) or attempt == _MOST_TRIALS:
+            return Trial(best[1], decoded if best[1] is encoding else best[1].points(network), best[2]), size, tuning
+        del encoding, decoded  # memory holds one trial's points at a time
 
 
 def _on_lattice(xyz: np.ndarray, spacing: float) -> bool:
@@ -106,6 +105,10 @@ def _spacing(xyz: np.ndarray) -> float:
             "remove such outliers, or encode without --quality"
         )
     return spacing
+
+
+def _errors(xyz: np.ndarray, decoded: np.ndarray) -> tuple[float, float]:
+    return _rms_distance(xyz, decoded), _rms_distance(decoded, xyz)
 
 
 def _rms_distance(points: np.ndarray, others: np.ndarray) -> float:
