@@ -14,6 +14,7 @@ from pathlib import Path
 PCCTOOL = (sys.executable, "-m", "pcctool")
 ENOUGH_SECONDS = 0.8  # work is repeated for about this long, and the best time counts
 MOST_REPEATS = 30
+ONCE_SECONDS = 5  # anything quicker runs twice at least, since memory is slow when a machine first touches it
 
 # A child's peak memory starts from its parent's, so commands are started from this small process.
 _STARTER = """
@@ -69,7 +70,7 @@ def time_call(call: Callable[[], object]) -> Cost:
     return _best(once)
 
 
-def time_command(*command: str | Path, environment: dict[str, str] | None = None) -> Cost:
+def time_command(*command: str | Path, environment: dict[str, str] | None = None, repeat: bool = True) -> Cost:
     """Time a whole process. A command that fails stops the benchmark with its message."""
 
     def once() -> Cost:
@@ -80,11 +81,13 @@ def time_command(*command: str | Path, environment: dict[str, str] | None = None
         seconds, peak = map(float, done.stdout.split())
         return Cost(seconds, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
 
-    return _best(once)
+    return _best(once) if repeat else once()
 
 
 def _best(once: Callable[[], Cost]) -> Cost:
     costs = [once()]
+    if costs[0].seconds < ONCE_SECONDS:
+        costs.append(once())
     while len(costs) < MOST_REPEATS and sum(cost.seconds for cost in costs) < ENOUGH_SECONDS:
         costs.append(once())
     return min(costs, key=lambda cost: cost.seconds)

@@ -27,7 +27,7 @@ def run(workload: Workload) -> Iterator[Row]:
         decodes = arguments[0] == "decode"  # decoding follows its encoding, and keeps what that compiled
         cache = folder / f"cache-{number - decodes}"
         environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
-        first = time_command(*PCCTOOL, *arguments, environment=environment)
+        first = time_command(*PCCTOOL, *arguments, environment=environment, repeat=False)
         note = f"first run, compiling: {first.seconds:.1f} s" if any(cache.rglob("*.nbi")) and not decodes else ""
         cost = time_command(*PCCTOOL, *arguments, environment=environment)
         yield Row(f"pcctool {name}", cost, "import torch", torch, target, note)
