@@ -42,9 +42,10 @@ def encode_to_quality(network: Network, xyz: np.ndarray, quality: int, stored: R
     aim, size, tuning, patience = AIMS[quality] * spacing, _FIRST_SIZES[quality], _TUNING, _USUAL_TRIALS
     if np.abs(stored(probes := xyz[:: len(xyz) // 1000 + 1] + aim * 0.37) - probes).max() < aim / 50:
         stored = np.asarray  # too fine to matter, so spare the copies
+    enough = max(int(12_000 * size**0.9), len(xyz) // 32)  # a poor sample costs another trial on the whole
     if size < 1.5 and _on_lattice(xyz, spacing):  # any size near the lattice's own would beat against it
         size, patience = 1.0, 1
-    elif len(sample := sample_cubes(xyz, 16 * size * spacing, int(12_000 * size**0.9))) < len(xyz) / 2:
+    elif len(sample := sample_cubes(xyz, 16 * size * spacing, enough)) < len(xyz) / 2:
         size, tuning = _search(network, sample, stored, spacing, aim, size, tuning, patience)[1:]
     trial = _search(network, xyz, stored, spacing, aim, size, tuning, patience)[0]
     if len(trial.xyz) > codec.most_points(len(trial.encoding.skeleton)):
