@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcctool.compression.tree import NEAR
+from pcctool.compression.tree import CHILD_BITS, NEAR
 from pcctool.lanes import (
     Vector,
     exceeds,
@@ -46,12 +46,11 @@ MAX_INPUTS = MEASURED + NEAR + 2 * 13 + 3 + 3
 REACH = 40  # a node with no neighbour as near as this is coded without the network
 NO_SENSOR, SPINNING, CAMERA = range(3)
 
-_BITS = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(f32)
 _CHILD = ((np.arange(8) >> np.array([[2], [1], [0]]) & 1) / 2 - 0.25).astype(f32)  # (3, 8) centres
-_COUNT = _BITS.sum(axis=1)
-_CENTROID = (_BITS[:, None] * _CHILD).sum(axis=2) / np.maximum(_COUNT, 1)[:, None]
-_SHARES = _BITS / np.maximum(_COUNT, 1)[:, None]
-_CUBE = _BITS.reshape(256, 2, 2, 2)
+_COUNT = CHILD_BITS.sum(axis=1)
+_CENTROID = (CHILD_BITS[:, None] * _CHILD).sum(axis=2) / np.maximum(_COUNT, 1)[:, None]
+_SHARES = CHILD_BITS / np.maximum(_COUNT, 1)[:, None]
+_CUBE = CHILD_BITS.reshape(256, 2, 2, 2)
 _SIDES = np.stack([_CUBE.max(axis=others) for others in ((2, 3), (1, 3), (1, 2))], axis=1)  # (256, axis, low or high)
 # What a byte shows in a plane of equal x, y or z (low only, high only, both, any), then along a line in x, y or z.
 _SHADOWS = np.concatenate(
@@ -61,7 +60,7 @@ _SHADOWS = np.concatenate(
     dtype=f32,
 )
 _HALVES = np.pad(_SIDES.reshape(256, 6) - 0.5, ((0, 0), (0, 2)), constant_values=0.5).astype(f32)
-_MIRRORED = (_BITS[:, np.arange(8)[:, None] ^ np.arange(8)] * 2 ** np.arange(8)).sum(axis=2).astype(np.uint8)
+_MIRRORED = (CHILD_BITS[:, np.arange(8)[:, None] ^ np.arange(8)] * 2 ** np.arange(8)).sum(axis=2).astype(np.uint8)
 _LINE_BITS, _BEAM_BITS = 14, 16
 
 
@@ -227,7 +226,7 @@ def gather(
             children += weight * _COUNT[byte]
             mean_byte += load(_SHARES, 8 * byte, 8) * weight
             same = (dx == 0) * 3 + (dy == 0) * 12 + (dz == 0) * 48
-            in_line += load(_HALVES, 8 * byte, 8) * load(_BITS, 8 * same, 8) * weight
+            in_line += load(_HALVES, 8 * byte, 8) * load(CHILD_BITS, 8 * same, 8) * weight
             if apart == 1:
                 touching = 9 * dx + 3 * dy + dz + 13
                 rows[count] = _HALF_BYTES + 32 * touching + (byte & 15)

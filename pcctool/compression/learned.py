@@ -31,8 +31,16 @@ def encode(cloud: PointCloud, quality: int, weights: Path | None) -> tuple[Heade
         writer.blob(fields.encode_fields(flat_columns(result)[3:], geometry.frame.anchors(geometry.xyz, coarsening)))
     result = replace(result, fields=result.fields | dict(zip(AXES, stored(geometry.xyz), strict=True)), meta=cloud.meta)
     exact.write_extras(writer, result)
-    header = Header(QUALITY, len(result), len(cloud), Schema.of(result), quality=quality, weights=geometry.weights_id)
-    return replace(header, coarsening=coarsening), writer.getvalue(), result, geometry.error
+    header = Header(
+        QUALITY,
+        len(result),
+        len(cloud),
+        Schema.of(result),
+        quality=quality,
+        weights=geometry.weights_id,
+        coarsening=coarsening,
+    )
+    return header, writer.getvalue(), result, geometry.error
 
 
 def decode(reader: Reader, header: Header, weights: Path | None) -> PointCloud:

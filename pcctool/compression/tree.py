@@ -16,8 +16,9 @@ from pcctool.lanes import f32, fill, i64, kernel, load, set_bits, shifted, store
 NEAR = 16
 _SLOTS = 256  # a sort key is squared distance * _SLOTS + the candidate's number, which float32 holds exactly
 _FAR = 65000.0  # greater distances count as equal, so such nodes keep the order they had on the level above
+CHILD_BITS = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(f32)  # by a node's byte, 1 for each child
 # By a node's byte, the x, the y and the z of its children within it: (256, 3, 8), occupied children first.
-_OCTANTS = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, axis=1, kind="stable")
+_OCTANTS = np.argsort(-CHILD_BITS, axis=1, kind="stable")
 _CORNERS = (_OCTANTS[:, None] >> np.array([[2], [1], [0]]) & 1).astype(np.float32)
 
 
@@ -40,10 +41,8 @@ def descend(level: Level, occupancy: np.ndarray, *, with_near: bool = True) -> t
     np.cumsum(np.bitwise_count(occupancy), out=starts[1:])
     count = int(starts[-1])
     near = np.empty((count if with_near else 0, NEAR), np.int32)
-    below, children = (
-        Level(np.empty((count, 3), np.int64), near, np.empty(count, np.uint8)),
-        np.empty(count + 8, np.int32),
-    )
+    below = Level(np.empty((count, 3), np.int64), near, np.empty(count, np.uint8))
+    children = np.empty(count + 8, np.int32)  # `_find_near` reads eight at a time
     _place_children(level.cells, occupancy, starts, children, below.cells, below.parent_bytes)
     if with_near:
         work = np.zeros((6, _SLOTS), np.float32)
@@ -146,7 +145,7 @@ def _find_near(
     for slot in range(_SLOTS):
         work[3, slot] = slot
     for parent in range(len(cells)):
-        count, other = 0, parent
+        count = 0
         for k in range(NEAR + 1):
             other = near[parent, k - 1] if k else parent
             if other < 0:

@@ -77,6 +77,7 @@ def _search(
         rank = miss > _TOLERANCE, abs(miss)
         if best is None or rank < best[0]:
             best = rank, encoding, (onward, back)
+        (too_coarse, _), chosen, errors = best
         balanced = abs(tilt) < 0.1 or tuning.balance in _BALANCES or attempt > 1
         patience_over = attempt >= patience or size == _LARGEST
 
@@ -85,9 +86,9 @@ def _search(
         previous = size, miss
         size = min(max(size * math.exp(-miss / slope), size / 3, _SMALLEST), size * 2, _LARGEST)
         tuning = tuning._replace(balance=min(max(tuning.balance + 2 * tilt, _BALANCES[0]), _BALANCES[1]))
-        if (abs(miss) < _TOLERANCE and balanced) or (patience_over and not best[0][0]) or attempt == _MOST_TRIALS:
-            return Trial(best[1], decoded if best[1] is encoding else best[1].points(network), best[2]), size, tuning
-        del encoding, decoded  # memory holds one trial's points at a time
+        if (abs(miss) < _TOLERANCE and balanced) or (patience_over and not too_coarse) or attempt == _MOST_TRIALS:
+            return Trial(chosen, decoded if chosen is encoding else chosen.points(network), errors), size, tuning
+        del encoding, chosen, decoded  # memory holds one trial's points at a time
 
 
 def _on_lattice(xyz: np.ndarray, spacing: float) -> bool:
