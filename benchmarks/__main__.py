@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.measure import Row
 from benchmarks.scans import Workload
-from pcctool.threads import thread_count
+from pcctool.runtime.threads import thread_count
 
 SECTIONS = ("startup", "files", "completion", "search", "scaling")
 

@@ -13,7 +13,7 @@ from benchmarks.scans import Workload, generated_scan
 from pcctool import ops
 from pcctool.open3d_bridge import import_open3d
 from pcctool.ops.neighbours import median_spacing
-from pcctool.threads import thread_count
+from pcctool.runtime.threads import thread_count
 
 LARGE = 5_000_000  # beyond this SciPy, the slowest peer, is left out
 Calls = dict[str, Callable[[], object]]

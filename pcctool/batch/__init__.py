@@ -5,8 +5,8 @@ from collections.abc import Callable, Generator
 from pcctool.batch.command import Command, Input, Outcome, Result, Settings, StreamReader
 from pcctool.batch.pipeline import process_all
 from pcctool.batch.plan import Plan, make_plan
-from pcctool.jit import on_first_compilation
-from pcctool.threads import thread_count
+from pcctool.runtime.jit import on_first_compilation
+from pcctool.runtime.threads import thread_count
 
 __all__ = ["Command", "Input", "Outcome", "Plan", "Result", "Settings", "StreamReader", "make_plan", "run"]
 

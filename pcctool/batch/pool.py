@@ -18,7 +18,7 @@ from pcctool.batch.command import Command, Outcome, Unit
 from pcctool.batch.pipeline import LARGE_BYTES
 from pcctool.batch.worker import COMPILING
 from pcctool.formats import WriteOptions
-from pcctool.threads import thread_count
+from pcctool.runtime.threads import thread_count
 
 # Ctrl-C reaches the whole process group; the parent alone acts on it.
 _START = (

@@ -10,8 +10,8 @@ from typing import BinaryIO
 
 from pcctool.batch.command import Unit
 from pcctool.batch.pipeline import grouped, overlap
-from pcctool.interpreter import spare_collections
-from pcctool.jit import on_first_compilation
+from pcctool.runtime.interpreter import spare_collections
+from pcctool.runtime.jit import on_first_compilation
 
 COMPILING = "compiling"  # sent in place of an outcome
 

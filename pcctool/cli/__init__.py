@@ -11,8 +11,8 @@ from pcctool.batch.pipeline import describe_error
 from pcctool.cli import compare, complete, convert, decode, doctor, encode, info, train, view
 from pcctool.cli.report import announce_compilation, say
 from pcctool.errors import UsageError
-from pcctool.interpreter import spare_collections
-from pcctool.jit import on_first_compilation
+from pcctool.runtime.interpreter import spare_collections
+from pcctool.runtime.jit import on_first_compilation
 
 app = typer.Typer(
     name="pcctool",

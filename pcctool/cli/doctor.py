@@ -13,7 +13,7 @@ from pcctool.bundled import bundled_weights
 from pcctool.cli.report import print_json, printable
 from pcctool.errors import PcctoolError
 from pcctool.open3d_bridge import import_open3d
-from pcctool.threads import thread_count
+from pcctool.runtime.threads import thread_count
 
 _WEIGHTS = (
     "grnet.safetensors",

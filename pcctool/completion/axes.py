@@ -6,7 +6,7 @@ perpendicular directions whose histograms have the least entropy.
 
 import numpy as np
 
-from pcctool.jit import jit
+from pcctool.runtime.jit import jit
 
 _POINTS, _ROUGH_POINTS = 900, 256
 _STARTS, _DIRECTIONS = 4, 500

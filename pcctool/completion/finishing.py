@@ -8,8 +8,8 @@ import numpy as np
 from pcctool.completion.frame import DETAIL
 from pcctool.completion.scan import Scan
 from pcctool.completion.surface import Surface, along_planes, one_per_cell
-from pcctool.jit import jit
 from pcctool.ops.neighbours import nearest, plane_normals
+from pcctool.runtime.jit import jit
 
 _LEAST_PLAUSIBLE, _LIKELY = 0.2, 0.5  # chances of true surface within 2%
 _NEIGHBOURS, _FLATTENINGS = 24, 2

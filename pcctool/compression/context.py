@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcctool.compression.tree import CHILD_BITS, NEAR
-from pcctool.lanes import (
+from pcctool.runtime.lanes import (
     Vector,
     exceeds,
     f32,

@@ -11,7 +11,7 @@ from numpy import uint64 as unsigned
 
 from pcctool.compression import context, tree
 from pcctool.compression.tree import Level
-from pcctool.lanes import fill, i64, inlined, kernel, store, trailing_zeros
+from pcctool.runtime.lanes import fill, i64, inlined, kernel, store, trailing_zeros
 
 # Rows of the first layer, after those of the beams.
 _PRESENT = 32

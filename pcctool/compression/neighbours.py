@@ -6,7 +6,7 @@ import numpy as np
 
 from pcctool.compression import tree
 from pcctool.compression.predictor import NEIGHBOURS, Neighbours
-from pcctool.lanes import kernel, leading_zeros
+from pcctool.runtime.lanes import kernel, leading_zeros
 
 _MAX_STRIDE, _PROBES = 4200, 48
 # One predictor a row. Along a scan, the neighbours are the row before, the one above, the second before, the one after

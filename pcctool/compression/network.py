@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from pcctool.lanes import (
+from pcctool.runtime.lanes import (
     Vector,
     exceeds,
     f32,

@@ -7,7 +7,7 @@ import numpy as np
 from pcctool.compression import context, glance, network
 from pcctool.compression.rangecoder import ONE, Coder, code_bit, code_bits
 from pcctool.compression.tree import Level
-from pcctool.lanes import f32, i64, inlined, kernel, set_bits, trailing_zeros
+from pcctool.runtime.lanes import f32, i64, inlined, kernel, set_bits, trailing_zeros
 
 # A stage tells the network the kind of lattice and the height above its points, up to 3.
 CUBIC, BODY_CENTRED = 0, 4  # at height 0 of a body-centred lattice, only children 0 and 7 exist

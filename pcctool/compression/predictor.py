@@ -15,7 +15,7 @@ from pcctool.compression import residuals
 from pcctool.compression.network import aligned
 from pcctool.compression.rangecoder import Coder
 from pcctool.compression.residuals import ESCAPE, FIRST_MATCH, SECOND_MATCH, code_distance, code_token, token_of
-from pcctool.lanes import f32, fill, i64, inlined, kernel, least, load, pack, store, total, vabs, vmax, vmin
+from pcctool.runtime.lanes import f32, fill, i64, inlined, kernel, least, load, pack, store, total, vabs, vmax, vmin
 
 NEIGHBOURS, CLASSES = 6, 64
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from pcctool.compression.wire import damaged
-from pcctool.lanes import i64, inlined
+from pcctool.runtime.lanes import i64, inlined
 
 LOW, RANGE, POSITION, DECODING = range(4)  # when decoding, LOW holds the code's distance above the range's start
 ONE = 1 << 16

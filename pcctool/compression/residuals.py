@@ -11,7 +11,7 @@ import functools
 import numpy as np
 
 from pcctool.compression.rangecoder import DECODING, code_bits, narrow, target
-from pcctool.lanes import (
+from pcctool.runtime.lanes import (
     Vector,
     f32,
     i64,

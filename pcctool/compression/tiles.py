@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from pcctool.threads import map_in_threads
+from pcctool.runtime.threads import map_in_threads
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64 as unsigned
 
-from pcctool.lanes import f32, fill, i64, kernel, load, set_bits, shifted, store, trailing_zeros, vmax, vmin
+from pcctool.runtime.lanes import f32, fill, i64, kernel, load, set_bits, shifted, store, trailing_zeros, vmax, vmin
 
 NEAR = 16
 _SLOTS = 256  # a sort key is squared distance * _SLOTS + the candidate's number, which float32 holds exactly

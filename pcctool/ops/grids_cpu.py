@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pcctool.jit import jit
+from pcctool.runtime.jit import jit
 
 ONE = np.float32(1)
 WEIGHT_STEPS = 2.0**30  # weights on this lattice sum exactly in float64, in any order

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint64 as unsigned
 
-from pcctool.jit import jit
-from pcctool.lanes import exceeds, fill, i64, least, load, positive_lanes, store, trailing_zeros
-from pcctool.threads import in_threads
+from pcctool.runtime.jit import jit
+from pcctool.runtime.lanes import exceeds, fill, i64, least, load, positive_lanes, store, trailing_zeros
+from pcctool.runtime.threads import in_threads
 
 LEAF = 64
 MAX_DEPTH = 1024  # three axes, each of which float32 can halve fewer than 300 times

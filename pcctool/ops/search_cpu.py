@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pcctool.ops.kdtree import build_tree, by_leaf, sample_farthest, search_rows
-from pcctool.threads import in_threads, map_in_threads
+from pcctool.runtime.threads import in_threads, map_in_threads
 
 
 def knn(query: Tensor, reference: Tensor, k: int) -> tuple[Tensor, Tensor]:

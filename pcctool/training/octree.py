@@ -20,8 +20,8 @@ from pcctool.compression.dpcc import analysis
 from pcctool.compression.grid import nearest
 from pcctool.compression.rangecoder import Coder
 from pcctool.formats import read
-from pcctool.lanes import kernel
 from pcctool.ops.neighbours import median_spacing
+from pcctool.runtime.lanes import kernel
 
 SAMPLES, BATCH, PASSES, PEAK_RATE = 1_500_000, 1024, 3, 0.003
 

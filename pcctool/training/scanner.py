@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcctool.jit import jit
+from pcctool.runtime.jit import jit
 
 
 class Mesh(NamedTuple):

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcctool.jit import jit
 from pcctool.ops.neighbours import nearest, plane_normals
-from pcctool.threads import in_threads
+from pcctool.runtime.jit import jit
+from pcctool.runtime.threads import in_threads
 
 LIGHTS = 48
 SHADOW_MAP = 384  # pixels a side

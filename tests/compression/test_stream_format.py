@@ -57,7 +57,7 @@ def test_the_thread_count_does_not_change_a_stream(monkeypatch):
     monkeypatch.setattr(octree, "MAX_TILE", 500)
     streams = set()
     for threads in (1, 3):
-        monkeypatch.setattr("pcctool.threads.thread_count", lambda threads=threads: threads)
+        monkeypatch.setattr("pcctool.runtime.threads.thread_count", lambda threads=threads: threads)
         streams.add(encode(clouds.surface(), max_error=0.01))
     assert len(streams) == 1
 

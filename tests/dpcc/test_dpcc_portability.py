@@ -58,7 +58,7 @@ def test_every_shipped_model_is_intact_and_has_a_golden_stream():
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_threads_and_flushed_denormals_change_nothing(monkeypatch, threads):
-    monkeypatch.setattr("pcctool.threads.thread_count", lambda: threads)
+    monkeypatch.setattr("pcctool.runtime.threads.thread_count", lambda: threads)
     torch.set_flush_denormal(True)
     try:
         assert {name: digest(name) for name in DIGESTS} == DIGESTS

@@ -13,7 +13,7 @@ import numpy as np
 from numpy import uint64 as unsigned
 
 from pcctool.compression.network import aligned, aligned_empty
-from pcctool.lanes import Vector, inlined, kernel, load, nonzero_lanes, store, trailing_zeros, vmax
+from pcctool.runtime.lanes import Vector, inlined, kernel, load, nonzero_lanes, store, trailing_zeros, vmax
 
 _PROBED_ROWS = 16
 _LEAST_SKIPPING = 32  # inputs, and outputs

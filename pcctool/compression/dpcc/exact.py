@@ -10,8 +10,8 @@ from pcctool.compression.dpcc.dense import Dense, Listed
 from pcctool.compression.dpcc.directions import DIRECTIONS
 from pcctool.compression.dpcc.network import Network
 from pcctool.compression.dpcc.weights import Weights
-from pcctool.jit import jit
-from pcctool.lanes import Vector, inlined, kernel, least, load, total, vmax
+from pcctool.runtime.jit import jit
+from pcctool.runtime.lanes import Vector, inlined, kernel, least, load, total, vmax
 
 # For 48 lanes: the directions' x, y and z, a one for each, and what takes the other lanes out of the maximum.
 _TABLE = np.zeros((5, 48), np.float32)

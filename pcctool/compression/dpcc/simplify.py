@@ -8,7 +8,7 @@ centre. Every point keeps a voxel among the 27 around its own, so no region is e
 import numpy as np
 
 from pcctool.compression.dpcc.skeleton import Skeleton
-from pcctool.jit import jit
+from pcctool.runtime.jit import jit
 
 _STEPS = np.indices((3, 3, 3)).reshape(3, -1).T - 1
 _AROUND = np.flatnonzero(np.isin(np.abs(_STEPS).sum(axis=1), (1, 2)))  # entries i and 17 - i are opposite

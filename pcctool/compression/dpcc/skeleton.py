@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import uint64 as unsigned
 
-from pcctool.lanes import kernel, trailing_zeros
+from pcctool.runtime.lanes import kernel, trailing_zeros
 
 LOCAL_CELLS = np.indices((8, 8, 8)).reshape(3, -1).T
 _GRID_STRIDES = np.array([24 * 32, 32, 1])

@@ -13,7 +13,7 @@ from pcctool.compression.dpcc.network import LATENTS, Network, setting
 from pcctool.compression.dpcc.sides import SideReader, SideWriter
 from pcctool.compression.dpcc.skeleton import Skeleton
 from pcctool.compression.tiles import in_parallel, keep_freed_memory
-from pcctool.jit import jit
+from pcctool.runtime.jit import jit
 
 TILE = 8192  # voxels
 _CHUNK = 16_384  # about the most points to grow at once

@@ -18,7 +18,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from pcctool.jit import jit
+from pcctool.runtime.jit import jit
 
 Vector = Any  # what annotations call a vector, which Python itself never sees
 # Untyped on purpose: in compiled code these casts give plain numbers, and an intrinsic's first parameter is not passed.

@@ -7,8 +7,6 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from pcctool import __version__
-
 _announcements: list[Callable[[], None]] = []
 
 
@@ -16,20 +14,20 @@ def jit(function: Callable[..., Any] | None = None, *, inline: bool = False, fas
     """Compile a function on its first call; use as `@jit`, or `@jit(inline=True)` if only compiled code calls it.
 
     Arithmetic is IEEE in source order unless `fastmath` is set, and division by zero does not raise. The GIL is
-    released. Machine code is cached beside the source or, if that folder is read-only, in the user's cache folder.
-    Within a version the cache notices edits to the function's own file only, so delete it after editing a callee.
+    released. Machine code is kept between runs; see `compile_cache`.
     """
     if function is None:
         return functools.partial(jit, inline=inline, fastmath=fastmath)
     import numba
 
-    _listen_for_compilation()
-    function.__qualname__ += f"_v{__version__}"  # names its cache files; an upgrade leaves the old ones, which mislead
+    from pcctool.runtime.compile_cache import CompileCache
+
+    _start_numba()
     compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=fastmath, forceinline=inline)
     compiled.targetoptions.update(no_cfunc_wrapper=True, no_cpython_wrapper=inline)  # wrappers take long to compile
     if not inline:  # such a part is cached within its callers
-        with contextlib.suppress(RuntimeError):  # no folder at all is writable: compile in every process
-            compiled.enable_caching()
+        with contextlib.suppress(RuntimeError, OSError):  # no writable folder, or no source: compile in every process
+            compiled._cache = CompileCache(function)
     return compiled
 
 
@@ -39,6 +37,25 @@ def on_first_compilation(announce: Callable[[], None]) -> None:
 
 
 @functools.cache
+def _start_numba() -> None:
+    _skip_blas_probe()
+    _listen_for_compilation()
+
+
+def _skip_blas_probe() -> None:
+    """Keep Numba from loading SciPy's BLAS only to learn that it is there. Code that calls BLAS still loads it.
+
+    Under a tight `ulimit -v`, OpenBLAS retries its first allocation for ever, deaf to signals.
+    """
+    from numba.np import linalg
+
+    probe, linalg.ensure_blas = linalg.ensure_blas, lambda: None
+    try:
+        import numba.np.arraymath  # noqa: F401
+    finally:
+        linalg.ensure_blas = probe
+
+
 def _listen_for_compilation() -> None:
     from numba.core import event
 

@@ -7,7 +7,7 @@ import weakref
 import numpy as np
 import pytest
 
-from pcctool import threads
+from pcctool.runtime import threads
 
 
 @pytest.fixture(autouse=True)
