@@ -22,9 +22,10 @@ import pcctool
 from benchmarks.measure import time_call
 from pcctool import compression
 from pcctool.comparison.metrics import Match
-from pcctool.compression import octree, tiles
-from pcctool.compression.dpcc.quality import AIMS, NARROW_QUALITY
-from pcctool.compression.dpcc.weights import load_weights
+from pcctool.compression.encoder.dpcc.rate_control import AIMS, NARROW_QUALITY
+from pcctool.compression.encoder.octree import encode_cells
+from pcctool.compression.encoder.sampling import group_cells
+from pcctool.compression.stream.dpcc.weight_files import load_weights
 from pcctool.ops.neighbours import median_spacing
 
 PEERS = list(csv.DictReader(Path(__file__).with_name("rate_distortion_peers.csv").read_text().splitlines()))
@@ -65,10 +66,10 @@ def round_trip(scan: str, xyz: np.ndarray, quality: int, weights: Path | None) -
 def voxel_grid(xyz: np.ndarray, bits: float, step: float) -> np.ndarray:
     """Return the centres of the grid that our octree coder stores in about `bits` per point."""
     for _ in range(6):
-        cells = tiles.group_cells(np.rint((xyz - xyz.min(axis=0)) / step).astype(np.int64))[0]
+        cells = group_cells(np.rint((xyz - xyz.min(axis=0)) / step).astype(np.int64))[0]
         centres, excess = (
             cells * step + xyz.min(axis=0),
-            8 * (len(octree.encode_cells(cells)[0]) + 25) / len(xyz) / bits,
+            8 * (len(encode_cells(cells)[0]) + 25) / len(xyz) / bits,
         )
         if abs(excess - 1) < 0.05:
             break

@@ -45,15 +45,6 @@ class LasHeader:
     offset: tuple[float, float, float]
     template: bytes  # an uncompressed LAS file with no points: version, point format, CRS and other records
 
-    def snap(self, xyz: np.ndarray) -> np.ndarray:
-        """Return the nearest lattice positions to (N, 3) float64 coordinates, as a LAS reader computes them."""
-        steps = xyz - self.offset  # changed in place, as a large cloud has no room for more copies
-        steps /= self.scale
-        np.rint(steps, out=steps)
-        steps *= self.scale
-        steps += self.offset
-        return steps
-
 
 @dataclass(frozen=True, eq=False)
 class Metadata:
@@ -190,20 +181,6 @@ def as_cloud(points: Any) -> PointCloud:
     if type(points).__module__.startswith("open3d") and type(points).__name__ == "PointCloud":
         return PointCloud.from_open3d(points)
     return PointCloud.from_array(points)
-
-
-def as_stored(xyz: np.ndarray, dtypes: list[np.dtype], meta: Metadata) -> list[np.ndarray]:
-    """Return the nearest coordinates that a cloud's types and LAS scale can hold. Stored streams depend on this."""
-    columns = (meta.las.snap(xyz) if meta.las else xyz).T
-    return [nearest_of_type(column, dtype) for column, dtype in zip(columns, dtypes, strict=True)]
-
-
-def nearest_of_type(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Convert floats, rounding them and keeping them in range if the type is an integer."""
-    with np.errstate(all="ignore"):
-        if dtype.kind in "iu":
-            values = np.rint(values).clip(np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2.0**63 - 1024))
-        return values.astype(dtype)
 
 
 def default_names(count: int) -> list[str]:

@@ -48,7 +48,7 @@ def _is_stream_or_latents(path: Path) -> bool:
 
 
 def _source_format(path: Path) -> str | None:
-    from pcctool.compression.container import source_format
+    from pcctool.compression.stream.container import source_format
 
     with path.open("rb") as file:
         return source_format(file)

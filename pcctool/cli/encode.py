@@ -70,7 +70,7 @@ def _encode(options: "Options", source: "Input[PointCloud]") -> Result:
 
 
 def _outcome(cloud: "PointCloud", encoded: "Encoded", options: "Options") -> str:
-    from pcctool.compression.schema import has_connections
+    from pcctool.compression.stream.schema import has_connections
 
     if options.quality is None and options.max_error is None:
         return "exact; --quality or --max-error gives smaller files"

@@ -42,8 +42,8 @@ def dpcc(
     with training_run(data, output, minutes, seed, force) as run:
         from safetensors.numpy import save
 
-        from pcctool.compression.dpcc.network import NARROW, WIDE
-        from pcctool.compression.dpcc.weights import load_weights
+        from pcctool.compression.stream.dpcc.network import NARROW, WIDE
+        from pcctool.compression.stream.dpcc.weight_files import load_weights
         from pcctool.ops.device import resolve_device
         from pcctool.training.dpcc import train
         from pcctool.training.shapes import load_meshes

@@ -11,12 +11,18 @@ from typing import Any
 import numpy as np
 
 from pcctool.cloud import AXES, PointCloud, as_cloud
-from pcctool.compression import container, verification
-from pcctool.compression.container import BOUNDED, EXACT, Header
-from pcctool.compression.schema import Schema
-from pcctool.compression.wire import Writer
+from pcctool.compression.encoder import verification
+from pcctool.compression.encoder.modes.bounded import encode_bounded
+from pcctool.compression.encoder.modes.exact import write_in_order
+from pcctool.compression.stream import container
+from pcctool.compression.stream.container import BOUNDED, EXACT, Header
+from pcctool.compression.stream.modes.bounded import read_bounded
+from pcctool.compression.stream.modes.exact import read_in_order
+from pcctool.compression.stream.schema import Schema
+from pcctool.compression.stream.wire import Writer
 from pcctool.errors import PcctoolError, UsageError
 from pcctool.ops.resampling import fit_count
+from pcctool.runtime.memory import memory_limit
 
 Weights = str | os.PathLike[str] | None
 _ZIP_MAGIC = b"PK\x03\x04"
@@ -78,18 +84,14 @@ def encode_cloud(cloud: PointCloud, options: Options) -> Encoded:
     count, cloud = len(cloud), _part_to_keep(cloud, options)
     schema, expected, error = Schema.of(cloud), cloud, 0.0
     if options.max_error is not None:
-        from pcctool.compression import bounded
-
-        body, schema, points, rows, error = bounded.encode(cloud, float(options.max_error), options.geometry_only)
+        body, schema, points, rows, error = encode_bounded(cloud, float(options.max_error), options.geometry_only)
         header = Header(BOUNDED, points, count, schema, max_error=options.max_error)
     elif options.quality is not None:
-        from pcctool.compression import learned
+        from pcctool.compression.encoder.modes.quality import encode_quality
 
-        header, body, expected, error = learned.encode(cloud, int(options.quality), options.weights)
+        header, body, expected, error = encode_quality(cloud, int(options.quality), options.weights)
     else:
-        from pcctool.compression import exact
-
-        exact.write(writer := Writer(), cloud)
+        write_in_order(writer := Writer(), cloud)
         header, body = Header(EXACT, count, count, schema), writer.getvalue()
     data = container.wrap(replace(header, source_points=count), body)
     if options.verify and options.max_error is not None:
@@ -109,24 +111,20 @@ def decode(data: bytes, *, points: int | None = None, weights: Weights = None, d
     if points is not None and points < 1:
         raise UsageError(f"--points must be at least 1, not {points}")
     if data.startswith(_ZIP_MAGIC):
-        from pcctool.compression import dpcc
+        from pcctool.compression.paper.latents import decode_latents
 
-        return dpcc.decode_latents(data, _path(weights), points, device)
+        return decode_latents(data, _path(weights), points, device)
     check_device(device)
     header, reader = container.unwrap(data)
     _check_memory(header.schema.decoded_size(max(header.points, points or 0)))
     if header.mode == EXACT:
-        from pcctool.compression import exact
-
-        cloud = exact.read(reader, header.schema, header.points)
+        cloud = read_in_order(reader, header.schema, header.points)
     elif header.mode == BOUNDED:
-        from pcctool.compression import bounded
-
-        cloud = bounded.decode(reader, header.schema, header.points)
+        cloud = read_bounded(reader, header.schema, header.points)
     else:
-        from pcctool.compression import learned
+        from pcctool.compression.stream.modes.quality import read_quality
 
-        cloud = learned.decode(reader, header, _path(weights))
+        cloud = read_quality(reader, header, _path(weights))
     return cloud if points is None else _with_count(cloud, points)
 
 
@@ -153,10 +151,10 @@ def _part_to_keep(cloud: PointCloud, options: Options) -> PointCloud:
 
 
 def _check_memory(needed: int) -> None:
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 1 << 40
+    memory = memory_limit()
     if needed > memory:
         raise PcctoolError(
-            f"the decoded cloud would take {needed / 1e9:,.0f} GB and this machine has {memory / 1e9:,.0f}; "
+            f"the decoded cloud would take {needed / 1e9:,.0f} GB and this process may have {memory / 1e9:,.0f}; "
             "unless the stream is forged or --points is too high, decode it on a larger machine"
         )
 

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pcctool.compression.dpcc import analysis, network
-from pcctool.compression.dpcc.directions import DIRECTIONS
-from pcctool.compression.dpcc.network import FAN_OUT, NARROW, WIDE, Generation, Widths
+from pcctool.compression.encoder.dpcc import analysis
+from pcctool.compression.stream.dpcc import network
+from pcctool.compression.stream.dpcc.directions import DIRECTIONS
+from pcctool.compression.stream.dpcc.network import FAN_OUT, NARROW, WIDE, Generation, Widths
 from pcctool.ops.neighbours import nearest, plane_normals
 from pcctool.training.dpcc_patches import Patch, patches, virtual_scan
 from pcctool.training.loop import Progress, Run, fit

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from pcctool.compression.dpcc import analysis
-from pcctool.compression.dpcc.analysis import Binned
-from pcctool.compression.dpcc.skeleton import Skeleton
+from pcctool.compression.encoder.dpcc import analysis
+from pcctool.compression.encoder.dpcc.analysis import Binned
+from pcctool.compression.stream.dpcc.skeleton import Skeleton
 from pcctool.errors import PcctoolError
 from pcctool.ops.neighbours import median_spacing
 from pcctool.training.scanner import Camera, Mesh, depth_scan, outer_surface

@@ -15,12 +15,17 @@ import numpy as np
 from safetensors.numpy import save_file
 from scipy.ndimage import gaussian_filter
 
-from pcctool.compression import context, network, occupancy, octree, tiles
-from pcctool.compression.dpcc import analysis
-from pcctool.compression.grid import nearest
-from pcctool.compression.rangecoder import Coder
+from pcctool.compression.encoder.dpcc import analysis
+from pcctool.compression.encoder.grids import nearest_cells
+from pcctool.compression.encoder.octree import plan, walk_levels
+from pcctool.compression.encoder.sampling import group_cells
+from pcctool.compression.stream import tiles
+from pcctool.compression.stream.octree import full_context, mlp, occupancy
+from pcctool.compression.stream.octree.models import FULL, QUICK, Model
+from pcctool.compression.stream.rangecoder import Coder
 from pcctool.formats import read
 from pcctool.ops.neighbours import median_spacing
+from pcctool.runtime.arrays import aligned
 from pcctool.runtime.lanes import kernel
 
 SAMPLES, BATCH, PASSES, PEAK_RATE = 1_500_000, 1024, 3, 0.003
@@ -34,9 +39,7 @@ class Samples(NamedTuple):
     labels: np.ndarray  # (SAMPLES, 3) the number of inputs, the stage, the byte
 
 
-def train(
-    scans: list[Path], output: Path, seconds: float, seed: int = 0, model: octree.Model = octree.FULL
-) -> Iterator[float]:
+def train(scans: list[Path], output: Path, seconds: float, seed: int = 0, model: Model = FULL) -> Iterator[float]:
     """Train for so many CPU seconds, yielding the bits per node of each fresh set of samples.
 
     Scans whose names agree up to the first underscore are of one kind, and every kind is drawn equally often.
@@ -47,13 +50,13 @@ def train(
         for _, paths in groupby(sorted(scans), lambda path: path.name.split("_")[0])
     ]
     kinds.append([_with_spacing(_fused_surface(random)) for _ in range(12)])
-    weights = network.aligned(random.normal(0, 0.1, network.FIRST + model.rows * network.WIDE))
-    weights[network.FIRST + (context.MEASURED if model is octree.FULL else 0) * network.WIDE :] *= 0.04
-    weights[network.OUTPUT : network.FIRST] = 0
-    ascent, mean, square = (network.aligned(np.zeros_like(weights)) for _ in range(3))
+    weights = aligned(random.normal(0, 0.1, mlp.FIRST + model.rows * mlp.WIDE))
+    weights[mlp.FIRST + (full_context.MEASURED if model is FULL else 0) * mlp.WIDE :] *= 0.04
+    weights[mlp.OUTPUT : mlp.FIRST] = 0
+    ascent, mean, square = (aligned(np.zeros_like(weights)) for _ in range(3))
     shape = SAMPLES, occupancy.MAX_INPUTS
     samples = Samples(np.zeros(shape, np.int16), np.zeros(shape, np.float32), np.zeros((SAMPLES, 3), np.int64))
-    work, steps = network.aligned(np.zeros(network.WORK)), 0
+    work, steps = aligned(np.zeros(mlp.WORK)), 0
     while (time.process_time() - started) < seconds:
         _draw(model, kinds, random, samples)
         for repeat in range(PASSES):
@@ -88,25 +91,25 @@ def _fused_surface(random: np.random.Generator) -> np.ndarray:
 
 
 def _draw(
-    model: octree.Model, kinds: list[list[tuple[np.ndarray, float]]], random: np.random.Generator, samples: Samples
+    model: Model, kinds: list[list[tuple[np.ndarray, float]]], random: np.random.Generator, samples: Samples
 ) -> None:
     """Fill `samples` from tiles of scans, each mirrored, turned and put on a grid at random."""
     filled = 0
     while filled < SAMPLES:
         scans = kinds[random.integers(len(kinds))]
         xyz, spacing = scans[random.integers(len(scans))]
-        skeleton = model is octree.QUICK or random.random() < 0.4  # the quick model codes only fine skeletons
-        coarseness = 2 ** random.uniform(*((0, 2) if model is octree.QUICK else (0.5, 3.3) if skeleton else (-2.7, 2)))
+        skeleton = model is QUICK or random.random() < 0.4  # the quick model codes only fine skeletons
+        coarseness = 2 ** random.uniform(*((0, 2) if model is QUICK else (0.5, 3.3) if skeleton else (-2.7, 2)))
         body_centred = not skeleton and random.random() < 0.5
         parts = tiles.split(xyz, int(14_000 * max(1, coarseness**1.5)))
         axes = random.permutation(3) if random.random() < 0.2 else [*random.permutation(2), 2]
         xyz = xyz[parts[random.integers(len(parts))]][:, axes] * random.choice([-1, 1], 3)
         xyz /= spacing * coarseness
         sensor = -2 * np.floor(xyz.min(axis=0) / 2) + 2
-        cells = _skeleton(xyz + sensor) if skeleton else tiles.group_cells(nearest(xyz + sensor, body_centred))[0]
-        layout = octree.plan(model, cells, sensor if random.random() < 0.8 else None, body_centred)
-        for level, children, stage, place in octree.levels(cells, layout, np.zeros(len(cells), np.int32)):
-            filled = _record(*level, children, stage, place, context.new_memory(), *samples, filled)
+        cells = _skeleton(xyz + sensor) if skeleton else group_cells(nearest_cells(xyz + sensor, body_centred))[0]
+        layout = plan(model, cells, sensor if random.random() < 0.8 else None, body_centred)
+        for level, children, stage, place in walk_levels(cells, layout, np.zeros(len(cells), np.int32)):
+            filled = _record(*level, children, stage, place, full_context.new_memory(), *samples, filled)
 
 
 def _skeleton(points: np.ndarray) -> np.ndarray:
@@ -124,7 +127,7 @@ def _record(
     children: np.ndarray,
     stage: int,
     sensor: np.ndarray,
-    memory: context.Memory,
+    memory: full_context.Memory,
     rows: np.ndarray,
     values: np.ndarray,
     labels: np.ndarray,
@@ -157,9 +160,9 @@ def _ascend(
     """Add the gradient of the batch's log-likelihood to `ascent`."""
     one = np.float32(1)
     for i in batch:
-        network.forward(weights, rows[i], values[i], labels[i, 0], work)
+        mlp.forward(weights, rows[i], values[i], labels[i, 0], work)
         occupancy.decide(weights, ascent, work, one, state, words, labels[i, 1], labels[i, 2])
-        network.learn_hidden(weights, ascent, rows[i], values[i], labels[i, 0], work, one, one)
+        mlp.learn_hidden(weights, ascent, rows[i], values[i], labels[i, 0], work, one, one)
 
 
 @kernel

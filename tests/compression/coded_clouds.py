@@ -6,6 +6,7 @@ import json
 import numpy as np
 
 from pcctool.cloud import LasHeader, Metadata, PointCloud, Ragged
+from pcctool.compression.stream.rounding import snap
 
 
 def relief(u, v):
@@ -61,7 +62,7 @@ def survey(count=4000):
         "classification": np.where(along % 50 < 40, 2, 6).astype("u1"),
         "gps_time": 3e5 + np.arange(count) * 1e-5,
     }
-    return PointCloud(PointCloud.from_xyz(las.snap(ground + las.offset), **fields).fields, Metadata("laz", las=las))
+    return PointCloud(PointCloud.from_xyz(snap(ground + las.offset, las), **fields).fields, Metadata("laz", las=las))
 
 
 def mesh(side=60):

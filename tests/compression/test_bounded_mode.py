@@ -10,7 +10,13 @@ from coded_clouds import fingerprint
 from scipy.spatial import cKDTree
 
 from pcctool.cloud import AXES, Metadata, PointCloud
-from pcctool.compression import bounded, decode, encode, grid, octree, pipeline, tiles
+from pcctool.compression import decode, encode, pipeline
+from pcctool.compression.encoder.grids import nearest_cells
+from pcctool.compression.encoder.octree import encode_cells
+from pcctool.compression.encoder.sampling import group_cells
+from pcctool.compression.stream.octree.decoding import decode_cells
+from pcctool.compression.stream.octree.models import FULL, QUICK
+from pcctool.compression.stream.rounding import snap
 from pcctool.errors import PcctoolError, UsageError
 
 
@@ -114,7 +120,7 @@ def test_a_lattice_that_satisfies_the_bound_is_used():
 def test_las_points_stay_on_the_scale_of_their_file(bound):
     cloud = clouds.survey()
     decoded = decode(encode(cloud, max_error=bound, geometry_only=True))
-    assert np.array_equal(cloud.meta.las.snap(decoded.xyz), decoded.xyz)
+    assert np.array_equal(snap(decoded.xyz, cloud.meta.las), decoded.xyz)
     assert cKDTree(decoded.xyz).query(cloud.xyz)[0].max() <= bound
 
 
@@ -128,20 +134,20 @@ def test_a_far_outlier_costs_only_its_own_bytes():
 
 def test_the_body_centred_grid_covers_space_and_wastes_nothing():
     positions = np.random.default_rng(0).uniform(-9, 9, (200_000, 3))
-    cells = grid.nearest(positions, body_centred=True)
+    cells = nearest_cells(positions, body_centred=True)
     assert (np.ptp(cells % 2, axis=1) == 0).all()
     assert 0.98 < np.linalg.norm(cells - positions, axis=1).max() / (5**0.5 / 2) <= 1
 
 
 @pytest.mark.parametrize(("count", "bits"), [(0, 3), (1, 0), (1, 61), (500, 3), (3000, 7), (300, 61)])
-@pytest.mark.parametrize("model", [octree.FULL, octree.QUICK], ids=["full", "quick"])
+@pytest.mark.parametrize("model", [FULL, QUICK], ids=["full", "quick"])
 def test_the_octree_returns_its_cells_in_the_order_that_it_says(model, count, bits, monkeypatch):
-    monkeypatch.setattr(octree, "MAX_TILE", 1000)
+    monkeypatch.setattr("pcctool.compression.encoder.octree.MAX_TILE", 1000)
     drawn = np.random.default_rng(bits).integers(2**bits, size=(count, 3))
-    cells, inverse = tiles.group_cells(drawn)
+    cells, inverse = group_cells(drawn)
     assert np.array_equal(cells[inverse], drawn) and np.array_equal(cells, np.unique(drawn, axis=0))
-    data, order = octree.encode_cells(cells[::-1], sensor=np.array([3.0, -2, 40]), model=model)
-    assert np.array_equal(octree.decode_cells(data), cells[::-1][order])
+    data, order = encode_cells(cells[::-1], sensor=np.array([3.0, -2, 40]), model=model)
+    assert np.array_equal(decode_cells(data), cells[::-1][order])
     assert sorted(order) == list(range(len(cells)))
 
 
@@ -154,8 +160,8 @@ def test_verify_catches_a_faulty_decoder(fault, monkeypatch):
         cloud.fields["x" if fault == "moved" else "red"][7] += 1
         return cloud
 
-    sound = bounded.decode
-    monkeypatch.setattr(bounded, "decode", faulty)
+    sound = pipeline.read_bounded
+    monkeypatch.setattr(pipeline, "read_bounded", faulty)
     with pytest.raises(PcctoolError, match="verification failed"):
         encode(clouds.surface(200), max_error=0.01, verify=True)
 

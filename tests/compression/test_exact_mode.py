@@ -11,7 +11,10 @@ from coded_clouds import fingerprint
 
 from pcctool import formats
 from pcctool.cloud import Metadata, PointCloud, Ragged
-from pcctool.compression import decode, encode, fields, table
+from pcctool.compression import decode, encode
+from pcctool.compression.encoder.columns.fields import encode_fields
+from pcctool.compression.stream.columns import table
+from pcctool.compression.stream.columns.fields import decode_fields
 from pcctool.errors import PcctoolError
 
 TYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
@@ -56,7 +59,7 @@ def test_the_field_coder_is_lossless_for_any_anchors(seed):
     count = [0, 1, 3500][min(seed, 2)]
     anchors = random.integers(-3, 2 ** random.choice([0, 3, 10, 50]), (count, 3))
     columns = [awkward_column(random, dtype, count) for dtype in random.choice(TYPES, 4)]
-    decoded = fields.decode_fields(fields.encode_fields(columns, anchors), [c.dtype for c in columns], anchors)
+    decoded = decode_fields(encode_fields(columns, anchors), [c.dtype for c in columns], anchors)
     assert [column.tobytes() for column in decoded] == [column.tobytes() for column in columns]
 
 

@@ -6,11 +6,11 @@ from safetensors.numpy import load_file
 
 from pcctool import formats
 from pcctool.bundled import bundled_weights
-from pcctool.compression import octree
+from pcctool.compression.stream.octree.models import FULL, QUICK
 from pcctool.training import octree as training
 
 
-@pytest.mark.parametrize("model", [octree.FULL, octree.QUICK], ids=["full", "quick"])
+@pytest.mark.parametrize("model", [FULL, QUICK], ids=["full", "quick"])
 def test_training_lowers_the_rate(model, tmp_path, monkeypatch):
     formats.write(clouds.surface(), tmp_path / "sheet.ply")
     monkeypatch.setattr(training, "SAMPLES", 40_000)

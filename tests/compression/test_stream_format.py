@@ -13,9 +13,13 @@ import numpy as np
 import pytest
 from coded_clouds import fingerprint
 
-from pcctool.compression import container, decode, describe, encode, octree
-from pcctool.compression.rangecoder import Coder
-from pcctool.compression.wire import Reader, Writer
+from pcctool.compression import decode, describe, encode
+from pcctool.compression.stream import container
+from pcctool.compression.stream.octree import models
+from pcctool.compression.stream.octree.decoding import decode_cells
+from pcctool.compression.stream.octree.models import MODELS, model_weights
+from pcctool.compression.stream.rangecoder import Coder
+from pcctool.compression.stream.wire import Reader, Writer
 from pcctool.errors import PcctoolError
 
 GOLDEN = Path(__file__).parent / "golden"
@@ -54,7 +58,7 @@ def test_golden_streams_decode_alike_when_subnormal_numbers_are_flushed(monkeypa
 
 
 def test_the_thread_count_does_not_change_a_stream(monkeypatch):
-    monkeypatch.setattr(octree, "MAX_TILE", 500)
+    monkeypatch.setattr("pcctool.compression.encoder.octree.MAX_TILE", 500)
     streams = set()
     for threads in (1, 3):
         monkeypatch.setattr("pcctool.runtime.threads.thread_count", lambda threads=threads: threads)
@@ -110,11 +114,11 @@ def test_only_plain_number_types_are_accepted(dtype):
 
 def test_a_later_octree_model_or_changed_weights_are_named(monkeypatch):
     with pytest.raises(PcctoolError, match=r"octree model 3.*upgrade"):
-        octree.decode_cells(b"\3\5\0")
-    monkeypatch.setattr(octree, "bundled_weights", lambda _: GOLDEN / "fingerprints.json")
-    for model in octree.MODELS.values():
+        decode_cells(b"\3\5\0")
+    monkeypatch.setattr(models, "bundled_weights", lambda _: GOLDEN / "fingerprints.json")
+    for model in MODELS.values():
         with pytest.raises(PcctoolError, match="missing or changed"):
-            octree._weights.__wrapped__(model)
+            model_weights.__wrapped__(model)
 
 
 @pytest.mark.parametrize("name", EXPECTED)

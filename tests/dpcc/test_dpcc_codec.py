@@ -10,20 +10,27 @@ from safetensors.numpy import save_file
 
 from pcctool import compression
 from pcctool.cloud import PointCloud
-from pcctool.compression import container, dpcc, octree
-from pcctool.compression.dpcc import analysis, codec, synthesis
-from pcctool.compression.dpcc.exact import ExactNetwork
-from pcctool.compression.dpcc.quality import AIMS
-from pcctool.compression.dpcc.skeleton import Skeleton
-from pcctool.compression.dpcc.weights import load_weights
+from pcctool.compression.encoder.dpcc import analysis, rate_control
+from pcctool.compression.encoder.dpcc import encoding as encoding_module
+from pcctool.compression.encoder.dpcc.encoding import encode_at, payload_bytes
+from pcctool.compression.encoder.dpcc.geometry import encode_geometry
+from pcctool.compression.encoder.dpcc.rate_control import AIMS
+from pcctool.compression.encoder.dpcc.transfer import transfer_fields
+from pcctool.compression.stream import container
+from pcctool.compression.stream.dpcc import payload, synthesis
+from pcctool.compression.stream.dpcc.payload import decode_geometry, read_payload
+from pcctool.compression.stream.dpcc.portable import PortableNetwork
+from pcctool.compression.stream.dpcc.skeleton import Skeleton
+from pcctool.compression.stream.dpcc.weight_files import load_weights
+from pcctool.compression.stream.octree.models import FULL, QUICK
 from pcctool.errors import PcctoolError
 from pcctool.ops.neighbours import median_spacing, nearest
 from pcctool.ops.resampling import fit_count
 
 
 def round_trip(xyz, quality=3, weights=None):
-    geometry = dpcc.encode_geometry(xyz, quality, weights)
-    decoded, frame = dpcc.decode_geometry(geometry.payload, len(geometry.xyz), geometry.weights_id, weights)
+    geometry = encode_geometry(xyz, quality, weights)
+    decoded, frame = decode_geometry(geometry.payload, len(geometry.xyz), geometry.weights_id, weights)
     assert decoded.tobytes() == geometry.xyz.tobytes()
     assert frame == geometry.frame and frame.anchors(decoded, 0).min() >= 0
     assert len(decoded) == len(xyz)
@@ -45,12 +52,12 @@ def test_unit_and_position_do_not_matter(unit, offset):
     assert round_trip(xyz).error / median_spacing(xyz) == pytest.approx(AIMS[3], rel=0.1)
 
 
-@pytest.mark.parametrize(("quality", "model"), [(3, octree.FULL), (5, octree.QUICK)])
+@pytest.mark.parametrize(("quality", "model"), [(3, FULL), (5, QUICK)])
 def test_only_a_fine_skeleton_takes_the_quick_octree(monkeypatch, quality, model):
-    used, encode_cells = [], octree.encode_cells
-    monkeypatch.setattr(codec, "_FEW_VOXELS", 100)
+    used, encode_cells = [], encoding_module.encode_cells
+    monkeypatch.setattr(encoding_module, "_FEW_VOXELS", 100)
     monkeypatch.setattr(
-        octree, "encode_cells", lambda cells, **how: used.append(how["model"]) or encode_cells(cells, **how)
+        encoding_module, "encode_cells", lambda cells, **how: used.append(how["model"]) or encode_cells(cells, **how)
     )
     round_trip(hills(4000), quality)
     assert used == [model]
@@ -58,15 +65,15 @@ def test_only_a_fine_skeleton_takes_the_quick_octree(monkeypatch, quality, model
 
 def test_the_error_allows_for_rounding_of_the_output():
     xyz = np.unique(np.rint(hills(20_000) * 60), axis=0)
-    geometry = dpcc.encode_geometry(xyz, 4, None, np.rint)
+    geometry = encode_geometry(xyz, 4, None, np.rint)
     assert geometry.error == pytest.approx(d1(xyz, np.rint(geometry.xyz)))
     assert geometry.error < 1.06 * AIMS[4]
 
 
 def test_the_best_trial_is_returned_when_it_is_not_the_last(monkeypatch):
-    sizes, encode = iter([5.0, 30.0, 30.0, 30.0]), codec.encode
+    sizes, encode = iter([5.0, 30.0, 30.0, 30.0]), encode_at
     monkeypatch.setattr(
-        codec, "encode", lambda net, xyz, spacing, _, tuning: encode(net, xyz, spacing, next(sizes), tuning)
+        rate_control, "encode_at", lambda net, xyz, spacing, _, tuning: encode(net, xyz, spacing, next(sizes), tuning)
     )
     geometry = round_trip(xyz := hills(3000), 1)
     assert next(sizes, None) is None
@@ -108,23 +115,24 @@ def test_random_clumps_stay_within_the_aim(seed):
 @pytest.mark.parametrize("far", [3e38, 1e300])
 def test_an_absurd_outlier_is_refused(far):
     with pytest.raises(PcctoolError, match="too large for the spacing"):
-        dpcc.encode_geometry(np.vstack([hills(100), [[far, 0, 0]]]), 3, None)
+        encode_geometry(np.vstack([hills(100), [[far, 0, 0]]]), 3, None)
 
 
 def test_tiles_leave_no_seams(monkeypatch):
     """Tiles share out their own points, but every voxel sees the same surroundings as in a single tile."""
-    xyz, network, seen = hills(6000), ExactNetwork(load_weights(None)), []
+    xyz, network, seen = hills(6000), PortableNetwork(load_weights(None)), []
     place = synthesis._place
     monkeypatch.setattr(synthesis, "in_parallel", lambda work, items: list(map(work, items)))
     monkeypatch.setattr(synthesis, "_place", lambda *given: (seen[-1].append(given[1]), place(*given)))
     for tile in (10**6, 200):
         monkeypatch.setattr(synthesis, "TILE", tile)
-        monkeypatch.setattr(codec, "TILE", tile)
+        monkeypatch.setattr(payload, "TILE", tile)
+        monkeypatch.setattr(encoding_module, "TILE", tile)
         seen.append([])
-        encoding, decoded = codec.encode(network, xyz, median_spacing(xyz), 4, analysis.Tuning(0, 0.7, 0.4))
+        encoding, decoded = encode_at(network, xyz, median_spacing(xyz), 4, analysis.Tuning(0, 0.7, 0.4))
     assert len(seen[0]) == 1 and len(seen[1]) > 5
     assert np.array_equal(np.vstack(seen[0]), np.vstack(seen[1]))
-    assert np.array_equal(codec.decode(network, encoding.payload(), len(xyz))[0], decoded)
+    assert np.array_equal(read_payload(network, payload_bytes(encoding), len(xyz))[0], decoded)
 
 
 @pytest.mark.parametrize("spread", [6, 40, 2**40])
@@ -152,18 +160,18 @@ def test_simplifying_keeps_a_voxel_beside_every_point(price):
 
 @pytest.mark.parametrize("quality", [3, 5])
 def test_damaged_payloads_raise_or_decode_within_bounds(monkeypatch, quality):
-    monkeypatch.setattr(codec, "_FEW_VOXELS", 100)
-    geometry, rng = dpcc.encode_geometry(hills(700), quality, None), np.random.default_rng(3)
+    monkeypatch.setattr(encoding_module, "_FEW_VOXELS", 100)
+    geometry, rng = encode_geometry(hills(700), quality, None), np.random.default_rng(3)
     for _ in range(200):
-        payload = bytearray(geometry.payload)
-        payload[rng.integers(len(payload))] = rng.integers(256)
-        payload = payload[: rng.integers(len(payload))] if rng.random() < 0.2 else payload
+        altered = bytearray(geometry.payload)
+        altered[rng.integers(len(altered))] = rng.integers(256)
+        altered = altered[: rng.integers(len(altered))] if rng.random() < 0.2 else altered
         with contextlib.suppress(PcctoolError):
-            xyz, _ = dpcc.decode_geometry(bytes(payload), 700, geometry.weights_id, None)
+            xyz, _ = decode_geometry(bytes(altered), 700, geometry.weights_id, None)
             assert xyz.shape == (700, 3) and np.isfinite(xyz).all()
     for count in (3, 2**31 - 1):
         with pytest.raises(PcctoolError, match="damaged"):
-            dpcc.decode_geometry(geometry.payload, count, geometry.weights_id, None)
+            decode_geometry(geometry.payload, count, geometry.weights_id, None)
 
 
 def test_a_stream_asks_for_its_own_weights(tmp_path):
@@ -174,14 +182,14 @@ def test_a_stream_asks_for_its_own_weights(tmp_path):
     geometry = round_trip(hills(500), weights=tmp_path / "mine")
     for name, cause in (("", "do not ship"), ("other", "but .* is"), ("partial", "does not hold"), ("no", "be read")):
         with pytest.raises(PcctoolError, match=cause):
-            dpcc.decode_geometry(geometry.payload, 500, geometry.weights_id, tmp_path / name if name else None)
+            decode_geometry(geometry.payload, 500, geometry.weights_id, tmp_path / name if name else None)
 
 
 def test_fields_come_from_the_nearest_point():
     xyz, moved = hills(900), hills(800, seed=1)
     normals = {name: np.float32(np.sin(9 * column)) for name, column in zip(("nx", "ny", "nz"), xyz.T, strict=True)}
     cloud = PointCloud.from_xyz(xyz, label=np.arange(900, dtype=np.uint16) * 7, **normals)
-    result, rows = dpcc.transfer_fields(cloud, moved), nearest(moved, xyz)[1][:, 0]
+    result, rows = transfer_fields(cloud, moved), nearest(moved, xyz)[1][:, 0]
     assert np.array_equal(result.fields["label"], rows * 7)
     np.testing.assert_allclose(result.fields["ny"], normals["ny"][rows], atol=1 / 512)
     assert [column.dtype for column in result.fields.values()] == [column.dtype for column in cloud.fields.values()]

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from pcctool.compression.dpcc.dense import Dense, Listed
-from pcctool.compression.dpcc.network import NARROW, WIDE
+from pcctool.compression.stream.dpcc.dense import Dense, Listed
+from pcctool.compression.stream.dpcc.network import NARROW, WIDE
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import torch
 
-from pcctool.compression.dpcc import decode_latents
-from pcctool.compression.dpcc.directions import DIRECTIONS
-from pcctool.compression.dpcc.original import OriginalDecoder
+from pcctool.compression.paper.decoder import OriginalDecoder
+from pcctool.compression.paper.latents import decode_latents
+from pcctool.compression.stream.dpcc.directions import DIRECTIONS
 from pcctool.errors import PcctoolError
 
 VECTORS = Path(__file__).parent / "vectors"

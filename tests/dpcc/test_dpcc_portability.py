@@ -16,9 +16,10 @@ import torch
 from dpcc_scenes import hills
 
 from pcctool import compression
-from pcctool.compression.dpcc import analysis, network
-from pcctool.compression.dpcc.exact import ExactNetwork, exp
-from pcctool.compression.dpcc.weights import SHIPPED, load_weights, weights_for
+from pcctool.compression.encoder.dpcc import analysis
+from pcctool.compression.stream.dpcc import network
+from pcctool.compression.stream.dpcc.portable import PortableNetwork, exp
+from pcctool.compression.stream.dpcc.weight_files import SHIPPED, load_weights, weights_for
 from pcctool.training.dpcc import TrainableNetwork
 
 GOLDEN = Path(__file__).parent / "golden"
@@ -92,7 +93,7 @@ def test_the_exact_network_is_the_trained_one(narrow):
 
     weights = load_weights(None, narrow)
     for exact, trained in zip(
-        run(ExactNetwork(weights)), run(TrainableNetwork(weights.widths, weights.layers)), strict=True
+        run(PortableNetwork(weights)), run(TrainableNetwork(weights.widths, weights.layers)), strict=True
     ):
         np.testing.assert_allclose(exact, trained, atol=2e-3)
 

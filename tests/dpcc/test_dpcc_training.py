@@ -8,10 +8,10 @@ from typer.testing import CliRunner
 
 from pcctool import compression, formats
 from pcctool.cli import app
-from pcctool.compression.dpcc import analysis
-from pcctool.compression.dpcc.network import NARROW, WIDE
-from pcctool.compression.dpcc.skeleton import Skeleton
-from pcctool.compression.dpcc.weights import load_weights
+from pcctool.compression.encoder.dpcc import analysis
+from pcctool.compression.stream.dpcc.network import NARROW, WIDE
+from pcctool.compression.stream.dpcc.skeleton import Skeleton
+from pcctool.compression.stream.dpcc.weight_files import load_weights
 from pcctool.errors import PcctoolError
 from pcctool.ops.neighbours import median_spacing
 from pcctool.training import dpcc, dpcc_patches

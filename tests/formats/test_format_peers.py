@@ -17,6 +17,7 @@ from laspy.vlrs.vlrlist import VLRList
 
 from pcctool import formats
 from pcctool.cloud import AXES, COLOUR, Metadata, PointCloud, as_cloud
+from pcctool.compression.stream.rounding import snap
 from pcctool.errors import PcctoolError
 from pcctool.summary import summarise
 
@@ -147,7 +148,7 @@ def test_las_comes_back_with_its_records_scale_and_crs(version, point_format, be
 
 def test_laspy_sees_new_fields_and_points_on_the_source_lattice():
     cloud = formats.read(CASES / "las12_rgb.las")
-    moved = cloud.meta.las.snap(cloud.xyz + 0.12345)
+    moved = snap(cloud.xyz + 0.12345, cloud.meta.las)
     added = {"generated": np.ones(len(cloud), np.uint8), "confidence": np.linspace(0, 1, len(cloud), dtype=np.float32)}
     seen = laspy.read(
         formats.dumps(replace(cloud, fields=cloud.fields | PointCloud.from_xyz(moved).fields | added), "laz")

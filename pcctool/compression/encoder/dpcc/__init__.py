@@ -1,0 +1,1 @@
+"""Our D-PCC's encoder."""

@@ -1,0 +1,1 @@
+"""Writing the body of a stream, by mode."""

@@ -1,0 +1,63 @@
+"""Columns coded without loss and in their own order, each row predicted along the scan."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pcctool.compression.stream.columns.block import Block, read_columns
+from pcctool.compression.stream.columns.packing import unpack
+from pcctool.compression.stream.columns.pixels import FLAT, Pixels
+from pcctool.compression.stream.tiles import in_parallel
+from pcctool.compression.stream.wire import Reader, damaged
+
+if TYPE_CHECKING:
+    from pcctool.compression.stream.columns.predictor import Neighbours
+
+BLOCK_ROWS = 320_000  # at most; a 640 x 480 image fits
+
+
+def read_table(reader: Reader, dtypes: Sequence[np.dtype], count: int) -> list[np.ndarray]:
+    """Read columns of `count` rows."""
+    if dtypes and count // BLOCK_ROWS * len(dtypes) > reader.remaining:
+        raise damaged(f"it is too short for the {count:,} rows that it claims")
+    parts = [(rows, Reader(reader.blob())) for rows in (block_slices(count) if dtypes else [])]
+    columns = [np.empty(count, dtype) for dtype in dtypes]
+
+    def decode(part: tuple[slice, Reader]) -> None:
+        rows, source = part
+        size = rows.stop - rows.start
+        stride = source.uint(size)
+        grids = [
+            Pixels(-1, source.uint(FLAT), source.real(), source.real(), unpack(source, size))
+            for _ in range(source.uint(2))
+        ]
+        if not stride and not grids:
+            raise damaged("a block has neither a stride nor a pixel grid")
+        for column, values in zip(columns, read_columns(source, table_block(size, stride, grids), dtypes), strict=True):
+            column[rows] = values
+        source.finish()
+
+    in_parallel(decode, parts)
+    return columns
+
+
+def block_slices(count: int) -> list[slice]:
+    parts = -(-count // BLOCK_ROWS)
+    return [slice(*ends) for ends in pairwise(count * part // max(parts, 1) for part in range(parts + 1))]
+
+
+def table_block(count: int, stride: int, grids: list[Pixels]) -> Block:
+    return Block(count, functools.partial(_neighbours, count, stride, grids), grids)
+
+
+def _neighbours(count: int, stride: int, grids: list[Pixels]) -> Neighbours:
+    from pcctool.compression.stream.columns.references import along_scan
+    from pcctool.compression.stream.columns.repeats import last_equal
+
+    above = np.arange(-stride, count - stride, dtype=np.int32) if stride else last_equal(grids[0].pixels)
+    return along_scan(above)

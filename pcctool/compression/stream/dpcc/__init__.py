@@ -1,0 +1,1 @@
+"""Our D-PCC's decoder, which runs without torch."""

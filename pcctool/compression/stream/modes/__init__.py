@@ -1,0 +1,1 @@
+"""The body of a stream, by mode."""

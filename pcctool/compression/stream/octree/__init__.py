@@ -1,0 +1,1 @@
+"""The octree coder: sets of integer cells, with the same bits on every machine."""
