@@ -59,7 +59,7 @@ def _map(distributed: Any, client: Any, setup: bytes, units: Sequence[Unit]) -> 
     for future in ended:
         unit = running.pop(future)
         try:
-            outcome = replace(future.result(), source=unit.source, target=unit.target)
+            outcome = _as_named(future.result(), unit)
         except distributed.KilledWorker:
             outcome = None
         except ImportError as error:
@@ -70,6 +70,13 @@ def _map(distributed: Any, client: Any, setup: bytes, units: Sequence[Unit]) -> 
         yield outcome, unit
         submit(1)
     yield from ((_failed(unit, _LOST), unit) for unit in waiting)
+
+
+def _as_named(outcome: Outcome, unit: Unit) -> Outcome:
+    """Return the outcome with the user's spelling of its paths, which the worker was given in full."""
+    parts = {number: unit.part(int(number)) for number in outcome.facts.get("parts", ())}
+    facts = outcome.facts | ({"parts": parts} if parts else {})
+    return replace(outcome, source=unit.source, target=unit.target, facts=facts)
 
 
 def _connect(distributed: Any, address: str) -> Any:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
-from pcctool.formats import FORMATS, WriteOptions
+from pcctool.formats.catalogue import FORMATS, MESH_ONLY, WriteOptions
 
 if TYPE_CHECKING:
     from pcctool.cloud import PointCloud
@@ -22,15 +23,18 @@ class Input(Generic[Content]):
     content: Content
     path: Path | None  # None for standard input
     size: int  # bytes of the file
+    wants_mesh: bool = False  # whether its output is to be a mesh
 
 
 @dataclass(frozen=True)
 class Result:
     """What a task made of one input."""
 
-    content: PointCloud | bytes
+    content: PointCloud | bytes | Any  # or an Open3D TriangleMesh, if the input wants one
     summary: str  # ends the line "INPUT -> OUTPUT: "
     facts: dict[str, Any] = field(default_factory=dict)  # plain values for the --json line
+    parts: Mapping[int, Any] = field(default_factory=dict)  # further contents: 3 makes scan.3.ply beside scan.ply
+    notes: tuple[str, ...] = ()  # warnings
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,8 @@ class Command:
     stream_suffix: str | None = None  # of the outputs, such as ".pcc"; None: the outputs are clouds
     marker: str = ""  # ".completed" makes scan.completed.ply of scan.ply
     adds_fields: bool = False  # if so, PLY is the default for inputs whose format has fixed columns
+    meshes: Literal["never", "by format", "always"] = "never"  # "by format": for STL, OBJ and GLB outputs
+    splits: bool = False  # whether results may have parts
     bytes_per_worker: int = 1 << 20  # the least input for which starting one more worker pays
     least_bytes: int = 0  # a smaller input takes as long as one of this size
     max_workers: int | None = None  # a cap on the default of --jobs
@@ -67,9 +73,17 @@ class Command:
 
     def default_format(self, source_format: str | None) -> str:
         """Return the format of an output cloud when neither --to nor -o gives one."""
-        if source_format not in FORMATS or (self.adds_fields and FORMATS[source_format].fixed_columns):
+        if self.meshes == "always" or source_format is None or source_format not in FORMATS:
             return "ply"
-        return source_format
+        return "ply" if self.adds_fields and FORMATS[source_format].fixed_columns else source_format
+
+    def makes_mesh(self, format: str | None) -> bool:
+        """Tell whether an output in this format is a mesh."""
+        return self.meshes == "always" or (self.meshes == "by format" and format in MESH_ONLY)
+
+    def check_format(self, format: str, options: WriteOptions) -> None:
+        """Raise UsageError unless the outputs can be written in this format with these options."""
+        (options.mesh_encoding_for if self.makes_mesh(format) else options.encoding_for)(format)
 
 
 @dataclass(frozen=True)
@@ -95,6 +109,17 @@ class Unit:
     size: int
     overwrite: bool
     rerun: bool = False  # a worker may have written the output and died before it could say so
+
+    def part(self, number: int) -> str:
+        """Return the name of one part of the output."""
+        path = Path(self.target)
+        return str(path.with_name(f"{path.stem}.{number}{path.suffix}"))
+
+
+def whole_of(name: str) -> str | None:
+    """Return the output of which a file would be a part, if it is named like one."""
+    match = re.fullmatch(r"(?s)(.+)\.\d+(\.[^./\\]+)?", name)
+    return match and match[1] + (match[2] or "")
 
 
 @dataclass(frozen=True, slots=True)

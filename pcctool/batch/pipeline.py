@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import errno
-import io
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from pcctool import formats
-from pcctool.atomic import atomic_write, refuse_existing
 from pcctool.batch.command import Command, Input, Outcome, Result, Unit
+from pcctool.batch.saving import write_result
 from pcctool.errors import PcctoolError, UsageError
 from pcctool.formats import WriteOptions
 
@@ -111,26 +110,34 @@ def _size(group: list[Unit]) -> int:
 
 
 def _load(command: Command, unit: Unit) -> Loaded:
+    mesh = command.makes_mesh(unit.format)
     try:
         if unit.source == "-":
             data = sys.stdin.buffer.read()
-            return Input(data if command.streams else formats.loads(data), None, len(data))
+            return Input(data if command.streams else formats.loads(data), None, len(data), mesh)
         path = Path(unit.source)
         if command.streams or not path.is_file():
             data = path.read_bytes()
-            return Input(data if command.streams else formats.loads(data, path.name), path, len(data))
-        return Input(formats.read(path), path, unit.size)
+            return Input(data if command.streams else formats.loads(data, path.name), path, len(data), mesh)
+        return Input(formats.read(path), path, unit.size, mesh)
     except Exception as error:
         return _failure(unit, error)
 
 
 def _compute_group(command: Command, group: list[Unit], loaded: list[Loaded]) -> list[Result | Outcome]:
     inputs = [each for each in loaded if isinstance(each, Input)]
+    failure = None
     if command.together and len(inputs) > 1:
-        with suppress(Exception):  # doing each alone shows whose fault it was
+        try:
             results = iter(command.together(inputs))
             return [next(results) if isinstance(each, Input) else each for each in loaded]
-    return [_compute(command, unit, each) for unit, each in zip(group, loaded, strict=True)]
+        except Exception as error:  # doing each alone shows whose fault it was
+            failure = describe_error(error)
+    alone = [_compute(command, unit, each) for unit, each in zip(group, loaded, strict=True)]
+    if failure is None or failure in [each.message for each in alone if isinstance(each, Outcome)]:
+        return alone
+    note = f"its batch of {len(inputs)} failed ({failure}), so it was done alone"
+    return [replace(each, notes=(*each.notes, note)) for each in alone]
 
 
 def _compute(command: Command, unit: Unit, loaded: Loaded) -> Result | Outcome:
@@ -143,31 +150,15 @@ def _compute(command: Command, unit: Unit, loaded: Loaded) -> Result | Outcome:
 def _save(command: Command, options: WriteOptions, unit: Unit, result: Result | Outcome) -> Outcome:
     if isinstance(result, Outcome):
         return result
-
-    def emit(stream: BinaryIO) -> list[str]:
-        if isinstance(result.content, bytes):
-            stream.write(result.content)
-            return []
-        format = unit.format or command.default_format(result.content.meta.format)
-        return formats.dump(result.content, stream, format, options)
-
     try:
-        if unit.target == "-":
-            with open(sys.stdout.fileno(), "wb", closefd=False) as pipe:  # buffered, even under `python -u`
-                remarks = emit(pipe)
-        elif unit.rerun and not unit.overwrite and Path(unit.target).exists():
-            remarks = emit(expected := io.BytesIO())
-            if expected.getbuffer() != Path(unit.target).read_bytes():
-                refuse_existing(Path(unit.target))
-        else:
-            with atomic_write(unit.target, overwrite=unit.overwrite) as file:
-                remarks = emit(file)
+        remarks = write_result(command, options, unit, result)
     except OSError as error:
         error.filename = None
         return Outcome(unit.source, unit.target, "failed", f"cannot write {unit.target}: {describe_error(error)}")
     except Exception as error:
         return _failure(unit, error)
-    return Outcome(unit.source, unit.target, "done", result.summary, result.facts, tuple(remarks))
+    parts = {"parts": {str(number): unit.part(number) for number in result.parts}} if command.splits else {}
+    return Outcome(unit.source, unit.target, "done", result.summary, result.facts | parts, (*result.notes, *remarks))
 
 
 def _failure(unit: Unit, error: Exception) -> Outcome:

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pcctool.atomic import is_special, remove_drafts
-from pcctool.batch.command import Command, Outcome, Settings, Unit
+from pcctool.batch.command import Command, Outcome, Settings, Unit, whole_of
 from pcctool.batch.search import Found, search
 from pcctool.errors import PcctoolError, UsageError
-from pcctool.formats.catalogue import FORMATS, format_of, is_cloud_file, output_format
+from pcctool.formats.catalogue import FORMATS, format_of, is_cloud_file, mesh_format_of, output_format
 
 
 @dataclass
@@ -43,7 +43,10 @@ def make_plan(command: Command, inputs: Sequence[str], settings: Settings, *, li
         except OSError as error:
             cause = f"cannot be read: {error.strerror}; check the path and its permissions"
             plan.settled.append(Outcome(found.path, None, "failed", cause))
-    for unit in _untangle(command, pairs, settings, plan):
+    units = _untangle(command, pairs, settings, plan)
+    if command.splits:
+        _check_parts(units)
+    for unit in units:
         _admit(unit, settings, plan)
     plan.uses_pipes = not folder and any(map(_is_pipe, [*inputs, settings.output or "."]))
     if settings.scheduler and plan.uses_pipes:
@@ -71,14 +74,15 @@ def _output_folder(output: str | None, many: bool) -> str | None:
         return output
     if not many and not output.endswith(("/", os.sep)):
         return None
-    if Path(output).exists() or (not output.endswith(("/", os.sep)) and (format_of(output) or output.endswith(".pcc"))):
+    has_suffix = format_of(output) or mesh_format_of(output) or output.endswith(".pcc")
+    if Path(output).exists() or (has_suffix and not output.endswith(("/", os.sep))):
         raise UsageError(f"-o {output} names a file, but folders, lists and several inputs need a folder")
     return output
 
 
 def _find(command: Command, inputs: Sequence[str], folder: str | None, plan: Plan) -> list[Found]:
     def wanted(path: Path) -> bool:
-        if command.marker and path.stem.endswith(command.marker):
+        if _is_marked(command, path.name):
             return False
         return command.streams.recognises(path) if command.streams else is_cloud_file(path)
 
@@ -104,7 +108,7 @@ def _unit(command: Command, found: Found, folder: str | None, settings: Settings
     format = None if command.stream_suffix else settings.to
     if output and not folder:
         target = output
-        if not command.stream_suffix and (format_of(target) or not _is_pipe(target)):
+        if not command.stream_suffix and (format_of(target) or mesh_format_of(target) or not _is_pipe(target)):
             format = output_format(target, format)
     else:
         format = None if command.stream_suffix else format or _default_format(command, source)
@@ -112,7 +116,7 @@ def _unit(command: Command, found: Found, folder: str | None, settings: Settings
         suffix = command.stream_suffix or (path.suffix if format_of(path.name) == format else f".{format}")
         target = str(path.with_name(path.stem + ("" if folder else command.marker) + suffix))
     if format:
-        settings.write.encoding_for(format)
+        command.check_format(format, settings.write)
     return Unit(source, target, format, size, settings.force)
 
 
@@ -136,7 +140,7 @@ def _untangle(command: Command, pairs: list[tuple[Found, Unit]], settings: Setti
         if maker := makers.get(source):
             if found.searched and (settings.output is None or source == target):
                 continue
-            if settings.force and not (command.marker and Path(source).stem.endswith(command.marker)):
+            if settings.force and not _is_marked(command, source):
                 raise UsageError(f"the output of {maker.source} would replace the input {unit.source}; change -o")
             plan.settled.append(Outcome(unit.source, None, "skipped", f"it is the output of {maker.source}"))
         elif source == target and unit.target != "-" and settings.output is None:
@@ -149,6 +153,22 @@ def _untangle(command: Command, pairs: list[tuple[Found, Unit]], settings: Setti
                 "rename one, or run them separately with different -o"
             )
     return list(owners.values())
+
+
+def _check_parts(units: list[Unit]) -> None:
+    """Refuse a run in which the parts of an output would have no name, or that of another input or output."""
+    makers = {_identity(unit.target): unit for unit in units}
+    for unit in units:
+        if _is_pipe(unit.target):
+            raise UsageError("--split writes several files; give -o a file or a folder")
+        for name in (unit.source, unit.target, os.path.realpath(unit.source)):
+            if (whole := whole_of(name)) and (maker := makers.get(_identity(whole))):
+                raise UsageError(f"--split could write a part of {maker.target} to {name}; rename it, or change -o")
+
+
+def _is_marked(command: Command, name: str) -> bool:
+    """Tell whether a file is named as the command's outputs, or their parts, are."""
+    return bool(command.marker) and Path(whole_of(name) or name).stem.endswith(command.marker)
 
 
 def _admit(unit: Unit, settings: Settings, plan: Plan) -> None:

@@ -18,6 +18,7 @@ from pcctool.batch.command import Command, Outcome, Unit
 from pcctool.batch.pipeline import LARGE_BYTES
 from pcctool.batch.worker import COMPILING
 from pcctool.formats import WriteOptions
+from pcctool.runtime.memory import memory_limit
 from pcctool.runtime.threads import thread_count
 
 # Ctrl-C reaches the whole process group; the parent alone acts on it.
@@ -112,11 +113,7 @@ def default_jobs(command: Command, units: Sequence[Unit]) -> int:
     limits = [thread_count(), command.workers_repaid(units)]
     if command.max_workers:
         limits.append(command.max_workers)
-    if hasattr(os, "sysconf"):
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        with suppress(OSError, ValueError):
-            memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))  # a container's limit
-        limits.append(memory // (_MEMORY_PER_WORKER + _MEMORY_PER_INPUT_BYTE * max(unit.size for unit in units)))
+    limits.append(memory_limit() // (_MEMORY_PER_WORKER + _MEMORY_PER_INPUT_BYTE * max(unit.size for unit in units)))
     return max(1, min(limits))
 
 

@@ -14,7 +14,7 @@ from pcctool import batch
 from pcctool.batch.search import read_list
 from pcctool.cli.report import announce_compilation, report
 from pcctool.errors import UsageError
-from pcctool.formats import FORMATS, WriteOptions
+from pcctool.formats.catalogue import FORMATS, MESH_ONLY, WriteOptions
 
 _FILES, _CLOUDS = "Files", "Output clouds"
 
@@ -63,7 +63,12 @@ def file_command(*, writes_clouds: bool) -> Callable[[Callable[..., batch.Comman
 def _cloud_options(
     to: Annotated[
         str | None,
-        _option(_CLOUDS, f"One of {', '.join(FORMATS)}.", metavar="FORMAT", autocompletion=lambda: list(FORMATS)),
+        _option(
+            _CLOUDS,
+            f"One of {', '.join(FORMATS)}; for the meshes of `complete`, {', '.join(MESH_ONLY)}.",
+            metavar="FORMAT",
+            autocompletion=lambda: [*FORMATS, *MESH_ONLY],
+        ),
     ] = None,
     encoding: Annotated[
         str | None,
@@ -85,7 +90,6 @@ def _cloud_options(
     options = WriteOptions(encoding and encoding.lower(), names, float32, las_scale, drop_invalid)
     if to is not None:
         to = to.lower().removeprefix(".")
-        options.encoding_for(to)
     return to, options
 
 
@@ -116,6 +120,8 @@ def _run(
 ) -> int:
     if not inputs and from_list is None:
         raise UsageError("no input; name a file or a folder, or - for standard input (see --help)")
+    if to is not None:
+        command.check_format(to, write)
     if jobs and scheduler:
         raise UsageError("--jobs does not apply with --scheduler, where the cluster's workers decide; give one")
     names = [*(inputs or ()), *(read_list(from_list) if from_list is not None else ())]
@@ -131,4 +137,4 @@ def _run(
 
 
 def _is_text(format: str | None) -> bool:
-    return format is not None and FORMATS[format].encodings[0] == "ascii"
+    return format is not None and (MESH_ONLY.get(format) or FORMATS[format].encodings[0]) == "ascii"

@@ -4,28 +4,70 @@ from __future__ import annotations
 
 import io
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from pcctool.atomic import atomic_write
-from pcctool.errors import PcctoolError
-from pcctool.formats.catalogue import FORMATS, STREAM_MAGIC, WriteOptions, detect, format_of, output_format
+from pcctool.errors import PcctoolError, UsageError
+from pcctool.formats.catalogue import (
+    FORMATS,
+    STREAM_MAGIC,
+    WriteOptions,
+    detect,
+    format_of,
+    mesh_format_of,
+    output_format,
+)
 
 if TYPE_CHECKING:
     from pcctool.cloud import PointCloud
 
-__all__ = ["FORMATS", "STREAM_MAGIC", "WriteOptions", "dump", "dumps", "format_of", "load", "loads", "read", "write"]
+__all__ = [
+    "FORMATS",
+    "STREAM_MAGIC",
+    "WriteOptions",
+    "dump",
+    "dumps",
+    "format_of",
+    "load",
+    "loads",
+    "read",
+    "read_mesh",
+    "write",
+    "write_mesh",
+]
 
 _HEAD_BYTES = 4096
 
 
 def read(path: str | os.PathLike[str]) -> PointCloud:
     """Read a cloud. The format is known from the file's first bytes or, if it has no signature, from its suffix."""
+    with _opened(path) as stream:
+        return load(stream, os.fspath(path))
+
+
+def read_mesh(path: str | os.PathLike[str]) -> Any:
+    """Read STL, OBJ, GLB or a PLY with faces as an `open3d.geometry.TriangleMesh`."""
+    from pcctool.formats import meshes
+
+    format = mesh_format_of(os.fspath(path))
+    with _opened(path) as stream:
+        if format:
+            return meshes.read_obj(stream.read()) if format == "obj" else meshes.read_by_open3d(Path(path), format)
+        if (mesh := meshes.mesh_of(load(stream, os.fspath(path)))) is None:
+            raise PcctoolError("it has no faces; read it as a cloud")
+        return mesh
+
+
+@contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     try:
         with Path(path).open("rb") as stream:
-            return load(stream, os.fspath(path))
+            yield stream
     except OSError as error:
         raise PcctoolError(f"cannot be read: {error.strerror or error}; check the path and its permissions") from error
 
@@ -51,7 +93,7 @@ def load(stream: BinaryIO, name: str = "") -> PointCloud:
 def write(
     cloud: Any, path: str | os.PathLike[str], format: str | None = None, *, overwrite: bool = True, **options: Any
 ) -> list[str]:
-    """Write a PointCloud, an array or an Open3D cloud, whole or not at all, by default in the suffix's format.
+    """Write a PointCloud, an array, or an Open3D cloud or mesh, whole or not at all, by default as the suffix says.
 
     `options` are the attributes of WriteOptions. A write that would lose a field or precision is refused unless
     they ask for it. Returns remarks on what was rounded or left out.
@@ -59,6 +101,18 @@ def write(
     format = output_format(os.fspath(path), format)
     with atomic_write(path, overwrite=overwrite) as stream:
         return dump(cloud, stream, format, WriteOptions(**options))
+
+
+def write_mesh(mesh: Any, path: str | os.PathLike[str], format: str | None = None, **options: Any) -> list[str]:
+    """Write an Open3D mesh as STL, OBJ, GLB or PLY, as `write` does."""
+    if not is_mesh(mesh):
+        raise UsageError(f"a {type(mesh).__name__} is not an Open3D TriangleMesh; write clouds with `write`")
+    return write(mesh, path, format, **options)
+
+
+def is_mesh(content: object) -> bool:
+    """Tell whether something is a TriangleMesh of either of Open3D's APIs, without importing Open3D."""
+    return type(content).__name__ == "TriangleMesh" and type(content).__module__.startswith("open3d")
 
 
 def dumps(cloud: Any, format: str = "ply", **options: Any) -> bytes:
@@ -73,6 +127,10 @@ def dump(cloud: Any, stream: BinaryIO, format: str, options: WriteOptions) -> li
     from pcctool.cloud import as_cloud
     from pcctool.formats.selection import select
 
+    if is_mesh(cloud):
+        from pcctool.formats import mesh_writer
+
+        return mesh_writer.write(cloud, stream, format, options)
     cloud = as_cloud(cloud)
     options = replace(options, encoding=options.encoding_for(format, cloud.meta.encoding))
     cloud, remarks = select(cloud, format, options)

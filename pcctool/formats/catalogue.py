@@ -35,6 +35,8 @@ FORMATS = {
     "bin": Format("pcctool.formats.kitti", ("binary",), fixed_columns=True),
     "npy": Format("pcctool.formats.npy", ("binary",)),
 }
+MESH_ONLY = {"stl": "binary", "obj": "ascii", "glb": "binary"}  # and the encoding of each
+MESH_FORMATS = (*MESH_ONLY, "ply")
 _KNOWN = ", ".join(FORMATS)
 _OTHER_SUFFIXES = {"asc": "txt", "tsv": "txt"}
 
@@ -76,6 +78,8 @@ class WriteOptions:
 
     def encoding_for(self, format: str, source_encoding: str | None = None) -> str:
         """Return the encoding to write the format in, after checking that the options suit it."""
+        if format in MESH_ONLY:
+            raise UsageError(f"{format.upper()} holds a mesh, not a cloud; `pcctool complete` makes meshes")
         if format not in FORMATS:
             raise UsageError(f"there is no format {format!r}; choose one of {_KNOWN}")
         if self.las_scale is not None and format not in ("las", "laz"):
@@ -87,6 +91,16 @@ class WriteOptions:
             raise UsageError(f"{format.upper()} has no {self.encoding} encoding; use {' or '.join(offered)}")
         return self.encoding
 
+    def mesh_encoding_for(self, format: str) -> str:
+        """Return the encoding to write a mesh in, after checking that the format and the options suit one."""
+        if format not in MESH_FORMATS:
+            raise UsageError(f"{format.upper()} cannot hold a mesh; choose one of {', '.join(MESH_FORMATS)}")
+        if self.fields is not None or self.las_scale is not None:
+            raise UsageError("--fields and --las-scale apply to clouds; leave them out for a mesh")
+        if format in MESH_ONLY and self.encoding not in (None, MESH_ONLY[format]):
+            raise UsageError(f"{format.upper()} is written as {MESH_ONLY[format]}; leave out --encoding")
+        return MESH_ONLY.get(format) or self.encoding_for(format)
+
 
 def format_of(name: str) -> str | None:
     """Return the format that a file name's suffix stands for, in any letter case."""
@@ -94,11 +108,17 @@ def format_of(name: str) -> str | None:
     return suffix if suffix in FORMATS else _OTHER_SUFFIXES.get(suffix)
 
 
+def mesh_format_of(name: str) -> str | None:
+    """Return the format that a file name's suffix stands for, if it holds nothing but meshes."""
+    suffix = PurePath(name).suffix[1:].lower()
+    return suffix if suffix in MESH_ONLY else None
+
+
 def output_format(name: str, asked: str | None) -> str:
     """Return the format in which to write the named file, which must not contradict its suffix."""
-    implied = format_of(name)
+    implied = format_of(name) or mesh_format_of(name)
     format = asked or implied
-    if format not in FORMATS:
+    if format is None or format not in (*FORMATS, *MESH_ONLY):
         raise UsageError(f"cannot tell the format for {name}; end the name in one of {_KNOWN}, or give --to")
     if implied not in (None, "txt", format):
         raise UsageError(f"the name {name} says {implied} but --to says {format}; make them agree")
