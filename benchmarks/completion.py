@@ -7,8 +7,8 @@ import torch
 
 from benchmarks.measure import PCCTOOL, Cost, Row, time_call, time_command
 from benchmarks.scans import Workload, generated_scan
-from pcctool.completion.original import OriginalModel
-from pcctool.completion.original_network import OriginalGRNet
+from pcctool.completion.paper.checkpoints import OriginalModel
+from pcctool.completion.paper.network import OriginalGRNet
 
 SCANS = 60
 PEER = "plain forward pass"

@@ -9,7 +9,7 @@ import numpy as np
 
 import pcctool
 from pcctool.comparison.metrics import Match
-from pcctool.completion.original import load_original
+from pcctool.completion.paper.checkpoints import load_original
 from pcctool.ops.device import resolve_device
 
 CATEGORIES = {

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pcctool.cloud import PointCloud as PointCloud
     from pcctool.comparison import compare as compare
+    from pcctool.completion.paper.pose import Pose as Pose
     from pcctool.completion.pipeline import complete as complete
-    from pcctool.completion.pose import Pose as Pose
     from pcctool.compression import decode as decode
     from pcctool.compression import encode as encode
     from pcctool.errors import PcctoolError as PcctoolError

@@ -75,7 +75,7 @@ def complete(
 
     pcctool complete velodyne/ -o cars/ --boxes label_2/ --calib calib/
     """
-    from pcctool.completion.pose import Pose
+    from pcctool.completion.paper.pose import Pose
 
     if calib and not boxes:
         raise UsageError("--calib belongs to KITTI labels; give them with --boxes")

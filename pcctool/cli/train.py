@@ -36,8 +36,8 @@ def grnet(
         raise UsageError("--scale needs --scratch, and --scratch excludes --weights")
     with training_run(data, output, minutes, seed, force) as run:
         from pcctool.bundled import bundled_weights
-        from pcctool.completion.compact import Architecture, CompactGRNet
-        from pcctool.completion.weights import dump_weights, load_compact
+        from pcctool.completion.compact.version1.network import Architecture, CompactGRNet
+        from pcctool.completion.compact.weights import dump_weights, load_compact
         from pcctool.ops.device import resolve_device
         from pcctool.training.grnet import train_grnet
         from pcctool.training.shapes import load_meshes
@@ -70,8 +70,8 @@ def scenes(
     Example: pcctool train scenes meshes/ rooms/ -o scenes.safetensors
     """
     with training_run(data, output, minutes, seed, force) as run:
-        from pcctool.completion.recogniser import SceneNet
-        from pcctool.completion.weights import dump_weights
+        from pcctool.completion.compact.weights import dump_weights
+        from pcctool.completion.scenes.recogniser import SceneNet
         from pcctool.formats import read
         from pcctool.training.recogniser import train_recogniser
         from pcctool.training.shapes import load_meshes

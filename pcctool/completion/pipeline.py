@@ -12,15 +12,15 @@ import torch
 
 from pcctool.bundled import bundled_weights
 from pcctool.cloud import PointCloud, as_cloud
-from pcctool.completion.inference import CompactCompleter
-from pcctool.completion.merge import merged, without_repeats
+from pcctool.completion.compact.version1.inference import CompactCompleter
+from pcctool.completion.compact.weights import is_safetensors, load_compact
+from pcctool.completion.paper.inference import PosedCompleter
+from pcctool.completion.paper.pose import Pose
 from pcctool.completion.placement import COMPACT
-from pcctool.completion.pose import Pose
-from pcctool.completion.posed import PosedCompleter
 from pcctool.completion.scan import Completer
-from pcctool.completion.surface import Surface, resampled
-from pcctool.completion.targets import Kind, Target, find_targets
-from pcctool.completion.weights import is_safetensors, load_compact
+from pcctool.completion.scenes.targets import Kind, Target, find_targets
+from pcctool.completion.surface.merge import merged, without_repeats
+from pcctool.completion.surface.points import Surface, resampled
 from pcctool.errors import PcctoolError, UsageError
 from pcctool.formats.boxes import Box
 from pcctool.ops.device import resolve_device
@@ -116,7 +116,7 @@ def _finish(job: _Job, found: Iterator[Surface], options: Options) -> Completion
 def _load(path: Path, _modified: int, pose: Pose, device: torch.device) -> Completer:
     if is_safetensors(path):
         return CompactCompleter(load_compact(path, device), COMPACT.gpu_batch if device.type == "cuda" else 1)
-    from pcctool.completion.original import load_original
+    from pcctool.completion.paper.checkpoints import load_original
 
     return PosedCompleter(load_original(path, device).predict, pose)
 

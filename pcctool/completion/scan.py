@@ -7,9 +7,9 @@ from typing import Protocol
 
 import numpy as np
 
-from pcctool.completion.frame import Frame, canonical
-from pcctool.completion.sensor import find_sensor
-from pcctool.completion.surface import Surface
+from pcctool.completion.prepare.frame import Frame, canonical
+from pcctool.completion.prepare.sensor import find_sensor
+from pcctool.completion.surface.points import Surface
 from pcctool.formats.boxes import Box
 
 

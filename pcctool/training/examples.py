@@ -7,7 +7,7 @@ import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
 
-from pcctool.completion.frame import canonical
+from pcctool.completion.prepare.frame import canonical
 from pcctool.errors import PcctoolError
 from pcctool.training.scanner import Mesh, outer_surface, random_scan_and_sensor
 

@@ -6,8 +6,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from pcctool import ops
-from pcctool.completion.compact import RADII, CompactGRNet
-from pcctool.completion.layers import density
+from pcctool.completion.compact.layers import density
+from pcctool.completion.compact.version1.network import RADII, CompactGRNet
 from pcctool.training.examples import Batch, Examples
 from pcctool.training.loop import Progress, Run, fit
 from pcctool.training.scanner import Mesh

@@ -5,10 +5,10 @@ import torch
 from scipy.spatial.transform import Rotation
 from torch.nn import functional
 
-from pcctool.completion.frame import canonical
-from pcctool.completion.outliers import Shapeless, trusted_rows
-from pcctool.completion.recogniser import POINTS, SceneNet, glimpse
-from pcctool.completion.surface import one_per_cell
+from pcctool.completion.prepare.frame import canonical
+from pcctool.completion.prepare.outliers import Shapeless, trusted_rows
+from pcctool.completion.scenes.recogniser import POINTS, SceneNet, glimpse
+from pcctool.completion.surface.points import one_per_cell
 from pcctool.errors import PcctoolError
 from pcctool.training.loop import Progress, Run, fit
 from pcctool.training.rooms import random_scene_scan

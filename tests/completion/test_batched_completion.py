@@ -12,8 +12,8 @@ import pcctool
 from pcctool.bundled import bundled_weights
 from pcctool.cli import app
 from pcctool.completion import pipeline, placement
-from pcctool.completion.inference import CompactCompleter
-from pcctool.completion.weights import load_compact
+from pcctool.completion.compact.version1.inference import CompactCompleter
+from pcctool.completion.compact.weights import load_compact
 from pcctool.formats.boxes import read_boxes
 from pcctool.ops.neighbours import nearest
 

@@ -3,10 +3,10 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import pcctool
-from pcctool.completion.axes import find_axes
-from pcctool.completion.frame import cell_means
-from pcctool.completion.sensor import find_sensor
-from pcctool.completion.surface import local_normals
+from pcctool.completion.prepare.axes import find_axes
+from pcctool.completion.prepare.frame import cell_means
+from pcctool.completion.prepare.sensor import find_sensor
+from pcctool.completion.surface.points import local_normals
 from pcctool.ops.neighbours import nearest
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from pcctool import Box, PcctoolError, Pose, read_boxes
-from pcctool.completion.posed import PosedCompleter, training_frame
+from pcctool.completion.paper.inference import PosedCompleter, training_frame
 from pcctool.completion.scan import Scan
 from pcctool.errors import UsageError
 

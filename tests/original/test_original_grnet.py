@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from pcctool import ops
-from pcctool.completion.original import OriginalModel, load_original
-from pcctool.completion.original_fast import FastGRNet
-from pcctool.completion.original_network import OriginalGRNet
+from pcctool.completion.paper.checkpoints import OriginalModel, load_original
+from pcctool.completion.paper.fast import FastGRNet
+from pcctool.completion.paper.network import OriginalGRNet
 from pcctool.errors import PcctoolError
 
 DATA = Path(__file__).parent / "data"

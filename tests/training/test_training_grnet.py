@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 import pcctool
 from pcctool.cli import app
-from pcctool.completion.compact import Architecture, CompactGRNet
+from pcctool.completion.compact.version1.network import Architecture, CompactGRNet
 from pcctool.training.examples import Examples
 from pcctool.training.grnet import losses
 from pcctool.training.loop import Run, fit

@@ -5,9 +5,9 @@ Lengths are in diagonals of the scan.
 
 import numpy as np
 
-from pcctool.completion.frame import DETAIL
+from pcctool.completion.prepare.frame import DETAIL
 from pcctool.completion.scan import Scan
-from pcctool.completion.surface import Surface, along_planes, one_per_cell
+from pcctool.completion.surface.points import Surface, along_planes, one_per_cell
 from pcctool.ops.neighbours import nearest, plane_normals
 from pcctool.runtime.jit import jit
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcctool.completion.frame import Frame, cell_keys
+from pcctool.completion.prepare.frame import Frame, cell_keys
 from pcctool.ops.neighbours import nearest, plane_normals
 from pcctool.ops.resampling import fit_count
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from pcctool.bundled import bundled_weights
-from pcctool.completion.frame import Frame
-from pcctool.completion.layers import MIRRORS, Overview
+from pcctool.completion.compact.layers import MIRRORS, Overview
+from pcctool.completion.prepare.frame import Frame
 from pcctool.completion.scan import Scan
 
 POINTS = 3072

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcctool.completion.axes import find_axes
+from pcctool.completion.prepare.axes import find_axes
 
 DETAIL = 0.007  # of a scan's size: the network sees one point per cell of this side
 

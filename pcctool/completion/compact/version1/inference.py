@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pcctool.completion.compact import CompactGRNet
-from pcctool.completion.finishing import finished
-from pcctool.completion.frame import Frame
+from pcctool.completion.compact.version1.finishing import finished
+from pcctool.completion.compact.version1.network import CompactGRNet
+from pcctool.completion.prepare.frame import Frame
 from pcctool.completion.scan import Scan
-from pcctool.completion.surface import Surface
+from pcctool.completion.surface.points import Surface
 from pcctool.formats.boxes import Box
 
 _COARSE_POINTS = 10_000

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcctool.completion.frame import Frame
-from pcctool.completion.pose import Pose
+from pcctool.completion.paper.pose import Pose
+from pcctool.completion.prepare.frame import Frame
 from pcctool.completion.scan import Scan
-from pcctool.completion.surface import Surface
+from pcctool.completion.surface.points import Surface
 from pcctool.errors import PcctoolError
 from pcctool.ops.neighbours import nearest
 

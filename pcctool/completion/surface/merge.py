@@ -3,9 +3,9 @@
 import numpy as np
 
 from pcctool.cloud import AXES, PointCloud, Ragged
-from pcctool.completion.frame import cell_means
-from pcctool.completion.surface import Surface, one_per_cell, outward_normals
-from pcctool.completion.targets import Target
+from pcctool.completion.prepare.frame import cell_means
+from pcctool.completion.scenes.targets import Target
+from pcctool.completion.surface.points import Surface, one_per_cell, outward_normals
 from pcctool.compression.stream.rounding import as_stored, nearest_of_type
 from pcctool.ops.neighbours import distinct_rows, nearest
 

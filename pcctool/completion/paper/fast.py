@@ -14,7 +14,7 @@ from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_weights
 
 from pcctool import ops
-from pcctool.completion.original_network import GRID, LEAK, OriginalGRNet, add_offsets
+from pcctool.completion.paper.network import GRID, LEAK, OriginalGRNet, add_offsets
 
 CHANNELS_LAST = torch.channels_last_3d
 Layer = tuple[Tensor, Tensor]  # a convolution's weight and bias, with its batch normalisation folded in

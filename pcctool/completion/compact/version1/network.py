@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pcctool import ops
-from pcctool.completion.layers import (
+from pcctool.completion.compact.layers import (
     MIRRORS,
     Attention,
     Overview,
@@ -26,7 +26,7 @@ from pcctool.completion.layers import (
     vertices,
     with_mirrors,
 )
-from pcctool.completion.shadows import DepthImage
+from pcctool.completion.compact.shadows import DepthImage
 
 RADII = (0.01, 0.02, 0.04)  # of the object's diagonal: the MLP rates the chance of true surface within each
 

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
-from pcctool.completion.outliers import Shapeless, trusted_rows
-from pcctool.completion.recogniser import recognise
+from pcctool.completion.prepare.outliers import Shapeless, trusted_rows
 from pcctool.completion.scan import Scan
-from pcctool.completion.surface import Surface, one_per_cell
+from pcctool.completion.scenes.recogniser import recognise
+from pcctool.completion.surface.points import Surface, one_per_cell
 from pcctool.errors import PcctoolError
 from pcctool.formats.boxes import Box
 from pcctool.ops.neighbours import median_spacing
 
 if TYPE_CHECKING:
-    from pcctool.completion.scenes import Layout
+    from pcctool.completion.scenes.layout import Layout
 
 Kind = Literal["object", "scene", "boxes"]
 
@@ -48,7 +48,7 @@ def find_targets(
     scan = Scan(xyz[trusted], rng)
     verdict = recognise(scan) if scene is None else scene
     if verdict is not False:
-        from pcctool.completion.scenes import find_objects  # SciPy takes a while to import
+        from pcctool.completion.scenes.layout import find_objects  # SciPy takes a while to import
 
         layout = find_objects(xyz, trusted, rng)
         if verdict or layout.is_furnished_room(len(xyz)):

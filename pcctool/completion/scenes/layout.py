@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage, sparse
 
-from pcctool.completion.frame import Frame, cell_keys
-from pcctool.completion.surface import local_normals
+from pcctool.completion.prepare.frame import Frame, cell_keys
+from pcctool.completion.surface.points import local_normals
 from pcctool.ops.neighbours import median_spacing, nearest
 
 _CELL = 1 / 60

@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from pcctool.completion.compact import Architecture, CompactGRNet
+from pcctool.completion.compact.version1.network import Architecture, CompactGRNet
 from pcctool.errors import PcctoolError
 
 _KEY = "pcctool-grnet-1"

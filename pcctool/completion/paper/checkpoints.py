@@ -9,8 +9,8 @@ import torch
 
 from pcctool import ops
 from pcctool.checkpoints import read_checkpoint
-from pcctool.completion.original_fast import FastGRNet
-from pcctool.completion.original_network import COARSE_POINTS, GRID, OriginalGRNet, sample_coarse
+from pcctool.completion.paper.fast import FastGRNet
+from pcctool.completion.paper.network import COARSE_POINTS, GRID, OriginalGRNet, sample_coarse
 from pcctool.errors import PcctoolError
 
 INPUT_POINTS = 2048

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pcctool.completion.frame import cell_keys
+from pcctool.completion.prepare.frame import cell_keys
 from pcctool.errors import PcctoolError
 from pcctool.ops.neighbours import distinct_rows, nearest
 

@@ -1,0 +1,1 @@
+"""The compact GRNet that ships with pcctool, and its weights files."""

@@ -1,0 +1,1 @@
+"""From raw points to what a network is shown: outliers, the sensor, normals, axes and the frame."""
