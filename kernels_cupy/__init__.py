@@ -54,12 +54,12 @@ def launch(name: str, threads: int, *arguments: torch.Tensor | int) -> None:
         _checked(kernel, kind, value) for kind, value in zip(kernel.parameters, (threads, *arguments), strict=True)
     ]
     if threads:
-        _execute(kernel, -(-threads // kernel.block), values)
+        _execute(kernel, -(-int(threads) // kernel.block), values)
 
 
 def _checked(kernel: Kernel, kind: str, value: torch.Tensor | int) -> torch.Tensor | np.generic:
-    if isinstance(value, int) and kind in _SCALARS:
-        return _SCALARS[kind](value)
+    if isinstance(value, int | np.integer) and kind in _SCALARS:
+        return _SCALARS[kind](int(value))  # raises where a cast from NumPy's type would wrap around
     if isinstance(value, torch.Tensor) and value.dtype == _POINTERS.get(kind) and value.is_contiguous():
         return value
     raise TypeError(f"{kernel.name} was given something other than the contiguous {kind} it declares")

@@ -18,22 +18,28 @@ __device__ Key make_key(float distance, unsigned index) { return (Key)__float_as
 
 __device__ float key_distance(Key key) { return __uint_as_float((unsigned)(key >> 32)); }
 
+// Coordinates are subtracted in their own type and squared in float, so a distance has seven digits at any position.
+template <class Real>
 struct Point {
-    float x, y, z;
+    Real x, y, z;
 
     __device__ float distance(Point other) const {
-        float dx = x - other.x, dy = y - other.y, dz = z - other.z;
+        float dx = (float)(x - other.x), dy = (float)(y - other.y), dz = (float)(z - other.z);
         return dx * dx + dy * dy + dz * dz;
     }
 
     // Rounding cannot make this exceed the distance to a point inside the box.
-    __device__ float box_distance(const float* box) const {
-        return distance(Point{fminf(fmaxf(x, box[0]), box[3]), fminf(fmaxf(y, box[1]), box[4]),
-                              fminf(fmaxf(z, box[2]), box[5])});
+    __device__ float box_distance(const Real* box) const {
+        return distance(Point{clamp(x, box[0], box[3]), clamp(y, box[1], box[4]), clamp(z, box[2], box[5])});
+    }
+
+    __device__ static Real clamp(Real value, Real low, Real high) {
+        return value < low ? low : value > high ? high : value;
     }
 };
 
-__device__ Point point_at(const float* points, i64 row) {
+template <class Real>
+__device__ Point<Real> point_at(const Real* points, i64 row) {
     return {points[3 * row], points[3 * row + 1], points[3 * row + 2]};
 }
 
@@ -92,7 +98,7 @@ struct InMemory {
 };
 
 template <class Best>
-__device__ void scan_tiles(Point query, const float* reference, int m, Point* tile, Result result) {
+__device__ void scan_tiles(Point<float> query, const float* reference, int m, Point<float>* tile, Result result) {
     Best best(result);
     for (int start = 0; start < m; start += TILE) {
         int count = m - start < TILE ? m - start : TILE;
@@ -116,7 +122,7 @@ extern "C" __global__ void __launch_bounds__(128) knn_tiles(
     float* distances,        // (B, N, k)
     i64* indices             // (B, N, k)
 ) {
-    __shared__ Point tile[TILE];
+    __shared__ Point<float> tile[TILE];
     int blocks = (n + TILE - 1) / TILE, point = blockIdx.x % blocks * TILE + threadIdx.x;
     i64 batch = blockIdx.x / blocks, row = batch * n + (point < n ? point : 0);
     Result result = {distances + row * k, indices + row * k, point < n ? k : 0};  // spare threads only load tiles
@@ -126,21 +132,22 @@ extern "C" __global__ void __launch_bounds__(128) knn_tiles(
     else scan_tiles<InMemory>(point_at(query, row), reference, m, tile, result);
 }
 
+template <class Real>
 struct Tree {
-    const float* points;
+    const Real* points;
     const int* order;
-    const float* boxes;
+    const Real* boxes;
     const int* lowest;
     int m, leaves, leaf_size;
 
     // No point under the node has a smaller key. The index part lets a search skip crowds of duplicates.
-    __device__ Key bound(Point query, int node) const {
+    __device__ Key bound(Point<Real> query, int node) const {
         return make_key(query.box_distance(boxes + 6 * (i64)node), lowest[node]);
     }
 };
 
-template <class Best>
-__device__ void walk_tree(Point query, Tree tree, Result result) {
+template <class Best, class Real>
+__device__ void walk_tree(Point<Real> query, Tree<Real> tree, Result result) {
     Best best(result);
     int pending[32], depth = 1;  // one node for each level at most, and node numbers have 31 bits
     pending[0] = 1;
@@ -163,6 +170,20 @@ __device__ void walk_tree(Point query, Tree tree, Result result) {
     best.finish();
 }
 
+// Answers this thread's query. `batch` holds the trees of all B clouds, and `all` the results of all queries.
+template <class Real>
+__device__ void search_trees(i64 threads, const Real* query, int n, Tree<Real> batch, Result all) {
+    i64 row = (i64)blockIdx.x * blockDim.x + threadIdx.x;
+    if (row >= threads) return;
+    i64 first = row / n * batch.leaves * batch.leaf_size, root = row / n * 2 * batch.leaves;
+    Tree<Real> tree = {batch.points + 3 * first, batch.order + first, batch.boxes + 6 * root, batch.lowest + root,
+                       batch.m, batch.leaves, batch.leaf_size};
+    Result result = {all.distances + row * all.k, all.indices + row * all.k, all.k};
+    if (all.k == 1) walk_tree<InRegisters<1>>(point_at(query, row), tree, result);
+    else if (all.k <= 16) walk_tree<InRegisters<16>>(point_at(query, row), tree, result);
+    else walk_tree<InMemory>(point_at(query, row), tree, result);
+}
+
 // One thread per query. For large clouds.
 extern "C" __global__ void __launch_bounds__(128) knn_tree(
     i64 threads,
@@ -175,14 +196,15 @@ extern "C" __global__ void __launch_bounds__(128) knn_tree(
     float* distances,     // (B, N, k)
     i64* indices          // (B, N, k)
 ) {
-    i64 row = (i64)blockIdx.x * blockDim.x + threadIdx.x;
-    if (row >= threads) return;
-    i64 first = row / n * leaves * leaf_size, root = row / n * 2 * leaves;
-    Tree tree = {points + 3 * first, order + first, boxes + 6 * root, lowest + root, m, leaves, leaf_size};
-    Result result = {distances + row * k, indices + row * k, k};
-    if (k == 1) walk_tree<InRegisters<1>>(point_at(query, row), tree, result);
-    else if (k <= 16) walk_tree<InRegisters<16>>(point_at(query, row), tree, result);
-    else walk_tree<InMemory>(point_at(query, row), tree, result);
+    search_trees<float>(threads, query, n, {points, order, boxes, lowest, m, leaves, leaf_size}, {distances, indices, k});
+}
+
+// The same for float64 coordinates, such as a map's.
+extern "C" __global__ void __launch_bounds__(128) knn_tree_double(
+    i64 threads, const double* query, const double* points, const int* order, const double* boxes, const int* lowest,
+    int leaves, int leaf_size, int n, int m, int k, float* distances, i64* indices
+) {
+    search_trees<double>(threads, query, n, {points, order, boxes, lowest, m, leaves, leaf_size}, {distances, indices, k});
 }
 
 __device__ Key warp_max(Key key) {
@@ -215,7 +237,7 @@ extern "C" __global__ void __launch_bounds__(512) farthest_points(
     __syncthreads();
     unsigned latest = 0;
     for (int step = 1; step < count; step++) {
-        Point sample = point_at(cloud, batch * m + latest);
+        Point<float> sample = point_at(cloud, batch * m + latest);
         if (leaf < leaves) {
             float reach = sample.box_distance(boxes + 6 * ((2 * batch + 1) * leaves + leaf));
             if (step == 1 || reach < key_distance(farthest[leaf])) {

@@ -93,15 +93,19 @@ def _cpu_kernels() -> str:
 def _gpu_findings() -> Iterator[Finding]:
     import torch
 
-    from pcctool.ops.device import cuda_problem
-    from pcctool.ops.selfcheck import agreement, run_workload
+    from pcctool.ops.device import cuda_problem, kernel_problem
+    from pcctool.ops.selfcheck import check_gpu
 
     if problem := cuda_problem():
-        yield Finding("GPU", "absent", f"models run on the CPU: {problem}")
+        yield Finding("GPU", "absent", f"everything runs on the CPU: {problem}")
+        return
+    try:
+        agreements = check_gpu()
+    except Exception as error:
+        yield Finding("GPU", "failed", kernel_problem() or str(error))
         return
     cupy_version = import_module("cupy").__version__
     yield Finding("GPU", "ok", f"{torch.cuda.get_device_name()}, CUDA {torch.version.cuda}, CuPy {cupy_version}")
-    results, twins = (run_workload(torch.device(device)) for device in ("cuda", "cpu"))
-    for name, agrees in agreement(results, twins).items():
+    for name, agrees in agreements.items():
         detail = "matches its CPU twin" if agrees else "differs from its CPU twin; use --device cpu and report this"
         yield Finding(name, "ok" if agrees else "failed", detail)

@@ -1,4 +1,7 @@
-"""A k-d tree on NumPy arrays, for neighbours and farthest points.
+"""The k-d tree behind every search on the CPU, for neighbours and farthest points.
+
+Coordinates are subtracted in float64, and the differences are squared and summed in float32. So a distance has seven
+digits wherever the cloud lies, and float32 points get exactly what float32 arithmetic would give them.
 
 The tree halves each node's tight bounding box along its longest side. Partitions are stable, so points stay in index
 order within a node, and a node of identical points needs only its first few: duplicates cost nothing. Inner loops
@@ -17,60 +20,78 @@ from pcctool.runtime.lanes import exceeds, fill, i64, least, load, positive_lane
 from pcctool.runtime.threads import in_threads
 
 LEAF = 64
-MAX_DEPTH = 1024  # three axes, each of which float32 can halve fewer than 300 times
-INFINITY = np.float32(np.inf)
+QUERIES_AT_ONCE = 1 << 16
+MAX_DEPTH = 8192  # three axes, each of which float64 can halve fewer than 2,200 times
 NO_KEY = np.iinfo(np.int64).max  # a key is a squared distance's bits above an index, so it also settles ties
 START, STOP, CHILD, AXIS = range(4)  # columns of Tree.nodes; CHILD is the first of two, or 0 in a leaf
-SPLIT = 6  # column of Tree.boxes, after the lower and the upper corner
+SPLIT, LOWEST = 6, 7  # columns of Tree.boxes after its two corners; LOWEST is the lowest index under the node
 
 
 class Tree(NamedTuple):
-    xyz: np.ndarray  # (3, N + LEAF) float32, in leaf order, then padding at infinity
+    cloud: np.ndarray  # (N, 3) float64, the input
+    xyz: np.ndarray  # (3, N + LEAF) float64, in leaf order, then padding at infinity
     order: np.ndarray  # (N + LEAF,) uint32: each point's index in the input
     nodes: np.ndarray  # (nodes, 4) uint32
-    boxes: np.ndarray  # (nodes, 8) float32
+    boxes: np.ndarray  # (nodes, 8) float64
+
+
+class _Room(NamedTuple):
+    """What one thread's search works in."""
+
+    keys: np.ndarray  # int64: the candidates of the current query
+    spare: np.ndarray  # as many again, for sorting them
+    scratch: np.ndarray  # float32 squared distances
+    pending: np.ndarray  # uint32: nodes still to visit
 
 
 def build_tree(points: np.ndarray, duplicates: int, leaf: int = LEAF) -> Tree:
     """Index finite points (N, 3), keeping at least the first `duplicates` of any that coincide."""
     count = len(points)
-    xyz, order = np.full((3, count + LEAF), INFINITY), np.arange(count + LEAF, dtype=np.uint32)
+    xyz, order = np.full((3, count + LEAF), np.inf), np.arange(count + LEAF, dtype=np.uint32)
     xyz[:, :count] = points.T
-    nodes, boxes = np.empty((2 * count, 4), np.uint32), np.empty((2 * count, 8), np.float32)  # mostly never touched
+    nodes, boxes = np.empty((2 * count, 4), np.uint32), np.empty((2 * count, 8))  # mostly never touched
     spare = np.empty_like(xyz), np.empty_like(order), np.zeros(MAX_DEPTH, np.uint32)
-    used = _build(xyz, order, nodes, boxes, *spare, duplicates, leaf)
-    return Tree(xyz, order, nodes[:used], boxes[:used])
+    tree = Tree(np.ascontiguousarray(points, np.float64), xyz, order, nodes, boxes)
+    used = _build(tree, *spare, duplicates, leaf)
+    return tree._replace(nodes=nodes[:used], boxes=boxes[:used])
 
 
-def by_leaf(points: np.ndarray, tree: Tree) -> np.ndarray:
-    """Order queries so that those of one leaf follow one another, and so find cache and branch predictor ready."""
-    rows = np.zeros(len(points), np.int64)
-    in_threads(_locate, len(points), points, tree.nodes, tree.boxes, rows, grain=50_000)
-    rows.sort()
-    return rows.astype(np.uint32)
+def search(
+    tree: Tree, points: np.ndarray, k: int, *, own: Tree | None = None, in_float32: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return float64 squared distances and indices (N, k) of the neighbours of finite points (N, 3), on all cores.
 
+    `own` is a tree of the points themselves, if there is one, which spares sorting them. `in_float32` gives the
+    distances as they were compared, instead of measuring them again in float64.
+    """
+    points = np.ascontiguousarray(points, np.float64)
+    rows = own.order[: len(points)] if own else _by_leaf(points, tree)
+    found = np.empty((len(points), k)), np.empty((len(points), k), np.int64)
 
-def search_rows(
-    first: int,
-    last: int,
-    points: np.ndarray,
-    rows: np.ndarray,
-    cloud: np.ndarray,
-    tree: Tree,
-    distances: np.ndarray,
-    indices: np.ndarray,
-) -> None:
-    """Write the neighbours in `cloud` of the points `rows[first:last]` into those rows of the (N, k) results."""
-    rows, keys = rows[first:last], np.empty((2, 2 * indices.shape[1] + LEAF), np.int64)
-    scratch = keys[0], keys[1], np.zeros(keys.shape[1] + 64, np.float32), np.empty(MAX_DEPTH, np.uint32)
-    _search(points.take(rows, axis=0), rows, cloud, *tree, distances.view(np.uint32), indices, *scratch)
+    def search_rows(first: int, last: int) -> None:
+        keys = np.empty((2, 2 * k + LEAF), np.int64)
+        room = _Room(keys[0], keys[1], np.zeros(keys.shape[1] + 64, np.float32), np.empty(MAX_DEPTH, np.uint32))
+        for start in range(first, last, QUERIES_AT_ONCE):
+            some = rows[start : min(start + QUERIES_AT_ONCE, last)]
+            _search(points.take(some, axis=0), some, tree, room, found, in_float32)
+
+    in_threads(search_rows, len(points), grain=max(256, 16_000 // k))
+    return found
 
 
 def sample_farthest(points: np.ndarray, chosen: np.ndarray) -> None:
     """Fill `chosen`, whose first entry is given, with the indices of the farthest points (N, 3) in turn."""
     tree = build_tree(points, 1, max(LEAF, 4 * len(points) // len(chosen)))  # few samples do not repay a deep tree
-    gaps, farthest = np.full(len(tree.order), INFINITY), np.full(len(tree.nodes), NO_KEY)
-    _sample(points, *tree, gaps, farthest, np.zeros(len(tree.nodes), np.uint32), chosen)
+    gaps, farthest = np.full(len(tree.order), np.inf, np.float32), np.full(len(tree.nodes), NO_KEY)
+    _sample(tree, gaps, farthest, np.zeros(len(tree.nodes), np.uint32), chosen)
+
+
+def _by_leaf(points: np.ndarray, tree: Tree) -> np.ndarray:
+    """Order queries so that those of one leaf follow one another, and so find cache and branch predictor ready."""
+    rows = np.zeros(len(points), np.int64)
+    in_threads(_locate, len(points), points, tree.nodes, tree.boxes, rows, grain=50_000)
+    rows.sort()
+    return rows.astype(np.uint32)
 
 
 @jit(inline=True)
@@ -90,8 +111,9 @@ def _pack(squared_distance: float, index: int) -> Any:
 
 
 @jit(inline=True)
-def _key(dx: float, dy: float, dz: float, index: int) -> int:
-    return _pack(dx * dx + dy * dy + dz * dz, index)
+def _square(dx: float, dy: float, dz: float) -> Any:
+    x, y, z = np.float32(dx), np.float32(dy), np.float32(dz)
+    return x * x + y * y + z * z
 
 
 @jit(inline=True)
@@ -100,29 +122,23 @@ def _box_key(boxes: np.ndarray, node: int, x: float, y: float, z: float) -> int:
     dx = x - _least(_most(x, boxes[node, 0]), boxes[node, 3])
     dy = y - _least(_most(y, boxes[node, 1]), boxes[node, 4])
     dz = z - _least(_most(z, boxes[node, 2]), boxes[node, 5])
-    return _key(dx, dy, dz, 0)
+    return _pack(_square(dx, dy, dz), i64(boxes[node, LOWEST]))
 
 
 @jit
 def _build(
-    xyz: np.ndarray,
-    order: np.ndarray,
-    nodes: np.ndarray,
-    boxes: np.ndarray,
-    spare_xyz: np.ndarray,
-    spare_order: np.ndarray,
-    pending: np.ndarray,
-    duplicates: int,
-    leaf: int,
+    tree: Tree, spare_xyz: np.ndarray, spare_order: np.ndarray, pending: np.ndarray, duplicates: int, leaf: int
 ) -> int:
+    """Fill a tree whose points are in place, and return how many nodes it has."""
+    _, xyz, order, nodes, boxes = tree
     nodes[0, START], nodes[0, STOP] = 0, len(order) - LEAF
     depth, used = 1, 1
     while depth:
         depth -= 1
         node = pending[depth]
         start, stop = unsigned(nodes[node, START]), unsigned(nodes[node, STOP])
-        x0 = y0 = z0 = INFINITY
-        x1 = y1 = z1 = -INFINITY
+        x0 = y0 = z0 = np.inf
+        x1 = y1 = z1 = -np.inf
         for i in range(start, stop):
             x0, y0, z0 = _least(x0, xyz[0, i]), _least(y0, xyz[1, i]), _least(z0, xyz[2, i])
             x1, y1, z1 = _most(x1, xyz[0, i]), _most(y1, xyz[1, i]), _most(z1, xyz[2, i])
@@ -130,13 +146,13 @@ def _build(
         boxes[node, 3], boxes[node, 4], boxes[node, 5] = x1, y1, z1
         axis = 0 if x1 - x0 >= _most(y1 - y0, z1 - z0) else 1 if y1 - y0 >= z1 - z0 else 2
         low, high = boxes[node, axis], boxes[node, 3 + axis]
-        nodes[node, CHILD] = nodes[node, AXIS] = 0
+        nodes[node, CHILD], nodes[node, AXIS], boxes[node, LOWEST] = 0, 0, order[start]
         if low == high and stop - start > duplicates:
             nodes[node, STOP] = start + unsigned(duplicates)
         if low == high or stop - start <= leaf:
             continue
-        split = (low + high) / np.float32(2)
-        split = split if split > low else high
+        split = low / 2 + high / 2
+        split = split if low < split < high else high
         left, right = start, unsigned(0)
         for i in range(start, stop):  # each point is written to both sides, and only one side moves on
             x, y, z, index, below = xyz[0, i], xyz[1, i], xyz[2, i], order[i], xyz[axis, i] < split
@@ -195,22 +211,13 @@ def _keep_best(keys: np.ndarray, count: int, k: int, spare: np.ndarray, scratch:
 
 @jit
 def _search(
-    query: np.ndarray,
-    rows: np.ndarray,
-    cloud: np.ndarray,
-    xyz: np.ndarray,
-    order: np.ndarray,
-    nodes: np.ndarray,
-    boxes: np.ndarray,
-    distance_bits: np.ndarray,
-    indices: np.ndarray,
-    keys: np.ndarray,
-    spare: np.ndarray,
-    scratch: np.ndarray,
-    pending: np.ndarray,
+    query: np.ndarray, rows: np.ndarray, tree: Tree, room: _Room, found: tuple[np.ndarray, np.ndarray], in_float32: bool
 ) -> None:
     """Collect the keys within a bound, which starts from the previous query's neighbours and shrinks when it can."""
-    k, size = indices.shape[1], xyz.shape[1]
+    cloud, xyz, order, nodes, boxes = tree
+    keys, spare, scratch, pending = room
+    squared, indices = found
+    k = indices.shape[1]
     for i in range(k):
         keys[i] = i
     for at in range(len(query)):
@@ -218,7 +225,7 @@ def _search(
         worst = 0
         for i in range(k):
             index = unsigned(keys[i] & 0xFFFFFFFF)
-            worst = max(worst, _key(x - cloud[index, 0], y - cloud[index, 1], z - cloud[index, 2], index))
+            worst = max(worst, _pack(_square(x - cloud[index, 0], y - cloud[index, 1], z - cloud[index, 2]), index))
         pending[0], depth, count = 0, 1, 0
         while depth:
             depth -= 1
@@ -232,11 +239,10 @@ def _search(
                 node = nodes[node, CHILD] + unsigned(beyond >= 0)
             start, last = i64(nodes[node, START]), i64(nodes[node, STOP]) - 1
             for first in range(start, last + 1, LEAF):  # only a leaf of duplicates can be longer
-                dx, dy = x - load(xyz, first, LEAF), y - load(xyz, first + size, LEAF)
-                dz = z - load(xyz, first + 2 * size, LEAF)
-                squares = dx * dx + dy * dy + dz * dz
-                store(scratch, 0, squares)
-                bound = _unpack(worst)
+                for slot in range(unsigned(LEAF)):
+                    row = unsigned(first) + slot
+                    scratch[slot] = _square(x - xyz[0, row], y - xyz[1, row], z - xyz[2, row])
+                squares, bound = load(scratch, 0, LEAF), _unpack(worst)
                 if k == 1:  # reading on into the next leaf does no harm
                     near = ~positive_lanes(squares - _least(least(squares), bound))
                 else:
@@ -257,25 +263,18 @@ def _search(
         else:
             keys[0] = worst
         for i in range(k):
-            distance_bits[rows[at], i], indices[rows[at], i] = keys[i] >> 32, keys[i] & 0xFFFFFFFF
+            indices[rows[at], i] = index = unsigned(keys[i] & 0xFFFFFFFF)
+            dx, dy, dz = x - cloud[index, 0], y - cloud[index, 1], z - cloud[index, 2]
+            squared[rows[at], i] = _unpack(keys[i]) if in_float32 else dx * dx + dy * dy + dz * dz
 
 
 @jit
-def _sample(
-    cloud: np.ndarray,
-    xyz: np.ndarray,
-    order: np.ndarray,
-    nodes: np.ndarray,
-    boxes: np.ndarray,
-    gaps: np.ndarray,
-    farthest: np.ndarray,
-    visited: np.ndarray,
-    chosen: np.ndarray,
-) -> None:
+def _sample(tree: Tree, gaps: np.ndarray, farthest: np.ndarray, visited: np.ndarray, chosen: np.ndarray) -> None:
     """Each node remembers its farthest point, and a new sample revisits only the nodes that it can come closer to.
 
     Keys hold the inverted index here, so that the largest key among ties is that of the lowest index.
     """
+    cloud, xyz, order, nodes, boxes = tree
     for step in range(1, len(chosen)):
         x, y, z = cloud[chosen[step - 1], 0], cloud[chosen[step - 1], 1], cloud[chosen[step - 1], 2]
         done, count = 0, 1
@@ -293,8 +292,7 @@ def _sample(
                 best = max(farthest[child], farthest[child + unsigned(1)])
             else:
                 for i in range(unsigned(nodes[node, START]), unsigned(nodes[node, STOP])):
-                    dx, dy, dz = x - xyz[0, i], y - xyz[1, i], z - xyz[2, i]
-                    gaps[i] = gap = _least(gaps[i], dx * dx + dy * dy + dz * dz)
+                    gaps[i] = gap = _least(gaps[i], _square(x - xyz[0, i], y - xyz[1, i], z - xyz[2, i]))
                     best = max(best, _pack(gap, order[i]) ^ 0xFFFFFFFF)
             farthest[node] = best
         chosen[step] = ~farthest[0] & 0xFFFFFFFF

@@ -1,30 +1,70 @@
-"""Nearest neighbours on NumPy arrays in float32 or float64, for work that should not wait for torch or Numba."""
+"""Nearest neighbours on NumPy arrays: the search of `complete`, `compare` and the lossy encoder.
+
+It runs on the device that `pcctool.ops.device.use_device` has chosen, and gives the same bits on either. Positions
+keep the precision of float64. Candidates whose distances agree to seven digits may rank in either order, and exact ties
+go to the lowest row.
+"""
 
 from __future__ import annotations
 
-import numpy as np
-from pykdtree.kdtree import KDTree
+import math
 
-CROWD = 64  # more copies of one point than this would slow the tree down
+import numpy as np
+
+from pcctool.ops.cells import first_copies
+from pcctool.ops.device import current_device
+
+# Distances are ranked by their squares in float32. Those neither vanish nor overflow in a cloud whose coordinates have
+# such binary exponents, and any other cloud is scaled by a power of two, which is exact.
+_SAFE_EXPONENTS = range(-10, 40)
+_EXPONENT_SAMPLE = 64
 
 
 class NeighbourIndex:
-    """A search tree over finite points (M, 3), M >= 1, for up to `k` neighbours. It computes in the points' type."""
+    """A search tree over finite points (M, 3), M >= 1, for up to `k` neighbours. Do not change the points under it."""
 
     def __init__(self, points: np.ndarray, k: int = 1) -> None:
         self.k = min(k, len(points))
         if self.k < 1:
             raise ValueError("k must be at least 1, and there must be a point to search")
-        points = np.ascontiguousarray(points, np.float32 if points.dtype == np.float32 else np.float64)
-        self._dtype = points.dtype
-        self._kept = _without_crowds(points, self.k)
-        self._tree = KDTree(points if self._kept is None else points[self._kept])
+        self._given, self._exponent = points, _excess_exponent(points)
+        self._dtype = np.float32 if points.dtype == np.float32 else np.float64
+        self._points, self._on_gpu = self._scaled(points), current_device() == "cuda"
+        if self._on_gpu:
+            from pcctool.ops.search_cuda import ArraySearch
 
-    def query(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return Euclidean (not squared) distances, ascending, and int64 indices, both (N, min(k, M))."""
-        distances, indices = self._tree.query(np.ascontiguousarray(points, self._dtype), k=self.k)
-        indices = indices.astype(np.int64) if self._kept is None else self._kept[indices]
-        return distances.reshape(-1, self.k), indices.reshape(-1, self.k)
+            self._gpu = ArraySearch(self._points, "cuda")
+        else:
+            from pcctool.ops.kdtree import build_tree
+
+            self._tree = build_tree(self._points, self.k)
+
+    def query(self, points: np.ndarray, k: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Return Euclidean (not squared) distances, nearest first, and int64 rows, both (N, min(k, M)).
+
+        `k` may ask for fewer neighbours than the index was made for. Distances are float32 if its points are.
+        """
+        k, own = min(k or self.k, self.k), points is self._given
+        points = self._points if own else self._scaled(points)
+        if self._on_gpu:
+            distances, rows = self._gpu.search(points, k)
+        else:
+            from pcctool.ops.kdtree import search
+
+            distances, rows = search(self._tree, points, k, own=self._tree if own else None)
+        np.sqrt(distances, out=distances)
+        if self._exponent:
+            np.ldexp(distances, self._exponent, out=distances)
+        return distances.astype(self._dtype, copy=False), rows
+
+    def _scaled(self, points: np.ndarray) -> np.ndarray:
+        if points.ndim != 2 or points.shape[1] != 3 or not np.isfinite(points).all():
+            raise ValueError("a search takes (N, 3) points without NaN or infinite coordinates; remove those first")
+        points = np.require(points, np.float64, ["C", "W"])  # a read-only array would be compiled for anew
+        if not self._exponent:
+            return points
+        with np.errstate(over="ignore"):
+            return np.nan_to_num(np.ldexp(points, -self._exponent))
 
 
 def nearest(query: np.ndarray, reference: np.ndarray, k: int = 1) -> tuple[np.ndarray, np.ndarray]:
@@ -34,12 +74,12 @@ def nearest(query: np.ndarray, reference: np.ndarray, k: int = 1) -> tuple[np.nd
 
 def distinct_rows(points: np.ndarray) -> np.ndarray:
     """Return, in order, the rows of points (N, 3) that are not copies of an earlier one."""
-    return _first_copies(points, _row_hashes(points), 1)
+    return np.flatnonzero(first_copies(points) == np.arange(len(points)))
 
 
 def median_spacing(points: np.ndarray, samples: int = 50_000) -> float:
     """Return the median distance from a finite point to the nearest different one, or 0 if all coincide."""
-    distinct = points[distinct_rows(points)]
+    distinct = points.take(distinct_rows(points), axis=0)
     if len(distinct) < 2:
         return 0.0
     probes = np.random.default_rng(0).choice(len(distinct), min(samples, len(distinct)), replace=False)
@@ -61,31 +101,9 @@ def plane_normals(neighbourhoods: np.ndarray) -> np.ndarray:
     return (normals / np.linalg.norm(normals, axis=1, keepdims=True)).astype(centred.dtype)
 
 
-def _row_hashes(points: np.ndarray) -> np.ndarray:
-    hashes = np.zeros(len(points), np.uint64)
-    for column in points.T:
-        hashes ^= np.add(column, 0.0, dtype=np.float64).view(np.uint64)  # adding zero turns -0 into 0
-        hashes ^= hashes >> np.uint64(32)
-        hashes *= np.uint64(0x9E3779B97F4A7C15)
-    return hashes
-
-
-def _without_crowds(points: np.ndarray, k: int) -> np.ndarray | None:
-    """Return the rows that can be among k nearest, or None if no point has enough copies to matter."""
-    hashes = _row_hashes(points)
-    ordered = np.sort(hashes)
-    return _first_copies(points, hashes, k) if (ordered[CROWD:] == ordered[:-CROWD]).any() else None
-
-
-def _first_copies(points: np.ndarray, hashes: np.ndarray, copies: int) -> np.ndarray:
-    """Return the rows that are among the first `copies` of their point."""
-    row_mask = np.uint64((1 << len(points).bit_length()) - 1)
-    keys = np.sort(hashes & ~row_mask | np.arange(len(points), dtype=np.uint64))  # far quicker than a stable argsort
-    rows = (keys & row_mask).astype(np.int64)
-    suspects = np.flatnonzero(keys[copies:] ^ keys[:-copies] <= row_mask) + copies
-    run = np.ones(len(suspects), bool)
-    for back in range(1, copies + 1):
-        run &= (points[rows[suspects]] == points[rows[suspects - back]]).all(axis=1)
-    keep = np.ones(len(points), bool)
-    keep[rows[suspects[run]]] = False
-    return np.flatnonzero(keep)
+def _excess_exponent(points: np.ndarray) -> int:
+    """Return the binary exponent of a typical point's largest coordinate if it is unsafe, and otherwise 0."""
+    sizes = np.abs(points[:: len(points) // _EXPONENT_SAMPLE + 1]).max(axis=1)
+    sizes = np.sort(sizes[sizes > 0])
+    exponent = math.frexp(sizes[len(sizes) // 2])[1] if len(sizes) else 0
+    return 0 if exponent in _SAFE_EXPONENTS else exponent

@@ -6,43 +6,33 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcctool.ops.kdtree import build_tree, by_leaf, sample_farthest, search_rows
-from pcctool.runtime.threads import in_threads, map_in_threads
+from pcctool.ops.kdtree import Tree, build_tree, sample_farthest, search
+from pcctool.runtime.threads import map_in_threads
 
 
 def knn(query: Tensor, reference: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """Return squared distances and indices (B, N, k) for contiguous clouds (B, N, 3) and (B, M, 3), with k <= M."""
-    found = _room(query, k)
     same = query.data_ptr() == reference.data_ptr() and query.shape == reference.shape
-    for points, cloud, *results in zip(query.numpy(), reference.numpy(), *found, strict=True):
-        tree = build_tree(cloud, k)
-        rows = tree.order[: len(points)] if same else by_leaf(points, tree)
-        in_threads(search_rows, len(points), points, rows, cloud, tree, *results, grain=max(256, 16_000 // k))
-    return _tensors(found)
+    found = _room(query, k)
+
+    def search_item(item: int) -> None:
+        tree = build_tree(reference.numpy()[item], k)
+        _fill(found, item, tree, query.numpy()[item], tree if same else None)
+
+    map_in_threads(search_item, range(len(query)))
+    return found
 
 
 def nearest_both_ways(a: Tensor, b: Tensor) -> list[tuple[Tensor, Tensor]]:
     """Return `knn` with k = 1 from `a` to `b`, and from `b` to `a`. Each tree also orders its cloud's queries."""
-    found = _room(a, 1), _room(b, 1)
+    found = [_room(a, 1), _room(b, 1)]
 
-    def search(item: int, clouds: tuple[np.ndarray, ...]) -> None:
-        trees = map_in_threads(lambda cloud: build_tree(cloud, 1), clouds)
+    def search_item(item: int) -> None:
+        trees = map_in_threads(lambda cloud: build_tree(cloud.numpy()[item], 1), (a, b))
+        map_in_threads(lambda own: _fill(found[own], item, trees[1 - own], trees[own].cloud, trees[own]), (0, 1))
 
-        def one_way(own: int) -> None:
-            arrays = (
-                clouds[own],
-                trees[own].order,
-                clouds[1 - own],
-                trees[1 - own],
-                *(each[item] for each in found[own]),
-            )
-            in_threads(search_rows, len(clouds[own]), *arrays, grain=16_000)
-
-        map_in_threads(one_way, (0, 1))
-
-    for item, clouds in enumerate(zip(a.numpy(), b.numpy(), strict=True)):
-        search(item, clouds)
-    return [_tensors(each) for each in found]
+    map_in_threads(search_item, range(len(a)))
+    return found
 
 
 def farthest_points(cloud: Tensor, count: int) -> Tensor:
@@ -52,9 +42,10 @@ def farthest_points(cloud: Tensor, count: int) -> Tensor:
     return torch.from_numpy(chosen)
 
 
-def _room(query: Tensor, k: int) -> tuple[np.ndarray, np.ndarray]:
-    return np.empty((*query.shape[:2], k), np.float32), np.empty((*query.shape[:2], k), np.int64)
+def _room(query: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    return query.new_empty(*query.shape[:2], k), query.new_empty(*query.shape[:2], k, dtype=torch.int64)
 
 
-def _tensors(found: tuple[np.ndarray, np.ndarray]) -> tuple[Tensor, Tensor]:
-    return torch.from_numpy(found[0]), torch.from_numpy(found[1])
+def _fill(found: tuple[Tensor, Tensor], item: int, tree: Tree, points: np.ndarray, own: Tree | None) -> None:
+    squared, indices = (each.numpy() for each in found)
+    squared[item], indices[item] = search(tree, points, indices.shape[2], own=own, in_float32=True)

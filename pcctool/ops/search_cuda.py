@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,14 +12,15 @@ from kernels_cupy import kernels, launch
 
 SMALL_CLOUD = 16_384  # up to here, every point is visited and no tree is built
 LEAF = 32
+NEIGHBOURS_AT_ONCE = 1 << 23  # in a search of NumPy arrays, which then needs under 1 GB beside its tree
 
 
 class Tree(NamedTuple):
     """A complete binary tree with node 1 as its root; search.cu describes the layout."""
 
-    points: Tensor  # (B, leaves * leaf_size, 3) float32
+    points: Tensor  # (B, leaves * leaf_size, 3), in the cloud's type
     order: Tensor  # (B, leaves * leaf_size) int32
-    boxes: Tensor  # (B, 2 leaves, 6) float32
+    boxes: Tensor  # (B, 2 leaves, 6), likewise
     lowest: Tensor  # (B, 2 leaves) int32
     leaves: int
     leaf_size: int
@@ -44,6 +46,27 @@ def build_tree(cloud: Tensor, levels: int) -> Tree:
     tensors = points.flatten(2).transpose(1, 2), order.flatten(1), torch.cat(boxes, 1), torch.cat(lowest, 1)
     points, order, all_boxes, all_lowest = (tensor.contiguous() for tensor in tensors)
     return Tree(points, order, all_boxes, all_lowest, leaves, leaf_size)
+
+
+class ArraySearch:
+    """A NumPy cloud (M, 3) of float64 on the GPU, with its tree. `search` has the results of `kdtree.search`."""
+
+    def __init__(self, points: np.ndarray, device: torch.device | str) -> None:
+        self._cloud = torch.tensor(points, device=device)
+        self._tree = build_tree(self._cloud[None], _levels(len(points)))
+
+    def search(self, points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        squared, indices = np.empty((len(points), k)), np.empty((len(points), k), np.int64)
+        step = max(1, NEIGHBOURS_AT_ONCE // k)
+        for start in range(0, len(points), step):
+            rows = slice(start, start + step)
+            query = torch.tensor(points[rows], device=self._cloud.device)
+            n, m = len(query), len(self._cloud)
+            rough, found = query.new_empty(n, k, dtype=torch.float32), query.new_empty(n, k, dtype=torch.int64)
+            launch("knn_tree_double", n, query, *self._tree, n, m, k, rough, found)
+            x, y, z = (query[:, None] - self._cloud[found]).square().unbind(2)
+            squared[rows], indices[rows] = (x + y + z).cpu().numpy(), found.cpu().numpy()
+        return squared, indices
 
 
 def knn(query: Tensor, reference: Tensor, k: int) -> tuple[Tensor, Tensor]:

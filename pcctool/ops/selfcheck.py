@@ -7,11 +7,19 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from pcctool.ops import search_cuda
+from pcctool.ops import checks, kdtree, search_cuda
 from pcctool.ops.grids import cubic_sampling, gridding, gridding_reverse
 from pcctool.ops.search import farthest_points, knn
 
+MAP_OFFSET = 5e6  # where float32 would resolve only half a metre
 
+
+def check_gpu() -> dict[str, bool]:
+    """Say for each use of a kernel whether the GPU agrees with the CPU twin."""
+    return agreement(run_workload(torch.device("cuda")), run_workload(torch.device("cpu")))
+
+
+@torch.inference_mode(False)
 def run_workload(device: torch.device) -> dict[str, Tensor]:
     """Return, on the CPU, one result for each kernel or use of a kernel. The inputs are the same on every device."""
     generator = torch.Generator().manual_seed(0)
@@ -34,7 +42,15 @@ def run_workload(device: torch.device) -> dict[str, Tensor]:
         for k in (1, 16, 20):
             results[f"{k} nearest, {size} cloud"] = knn(uniform(len(cloud), 130, 3), cloud, k).indices
         results[f"Farthest points, {size} cloud"] = farthest_points(cloud, 20)
+    results["Nearest, map coordinates"] = _search_arrays(small[0])
     return {name: result.detach().cpu() for name, result in results.items()}
+
+
+def _search_arrays(cloud: Tensor) -> Tensor:
+    points = cloud.cpu().double().numpy() + MAP_OFFSET
+    if checks.uses_cuda_kernels(cloud):
+        return torch.from_numpy(search_cuda.ArraySearch(points, cloud.device).search(points, 8)[1])
+    return torch.from_numpy(kdtree.search(kdtree.build_tree(points, 8), points, 8)[1])
 
 
 def agreement(results: dict[str, Tensor], twins: dict[str, Tensor]) -> dict[str, bool]:

@@ -23,7 +23,7 @@ def test_the_plain_torch_baselines_do_the_same_work():
 
 
 def test_the_gpu_command_needs_only_the_numeric_stack():
-    absent = ["open3d", "plyfile", "pykdtree", "typer", "rich", "laspy", "safetensors", "PIL"]
+    absent = ["open3d", "plyfile", "typer", "rich", "laspy", "safetensors", "PIL"]
     program = f"import sys; sys.modules.update(dict.fromkeys({absent})); import benchmarks.gpu, pcctool.ops.selfcheck"
     assert subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parents[2]).returncode == 0
 

@@ -8,6 +8,7 @@ import cuda_emulator
 import numpy as np
 import pytest
 import torch
+from pretend_cuda import pretend_gpu
 
 import kernels_cupy
 from pcctool.ops import checks
@@ -34,6 +35,13 @@ def device(request, monkeypatch):
         monkeypatch.setattr(kernels_cupy, "_execute", functools.partial(cuda_emulator.execute, libraries, backwards))
         monkeypatch.setattr(checks, "uses_cuda_kernels", lambda tensor: True)
     return torch.device("cpu")
+
+
+@pytest.fixture
+def gpu(emulated_libraries, monkeypatch):
+    """A pretend CUDA device, whether or not the machine has a real one."""
+    with pretend_gpu(emulated_libraries, monkeypatch) as pretend:
+        yield pretend
 
 
 @pytest.fixture

@@ -55,6 +55,13 @@ static bool run_warp(unsigned first, bool backwards) {
 
 // Returns false if threads disagree about a barrier or a shuffle.
 static bool run_block(bool backwards) {
+#ifdef INDEPENDENT_THREADS  // a source with no barrier or shuffle needs no fibers, which are slow to switch
+    for (unsigned thread = 0; thread < blockDim.x; thread++) {
+        threadIdx.x = backwards ? blockDim.x - 1 - thread : thread;
+        kernel(arguments);
+    }
+    return true;
+#endif
     for (unsigned thread = 0; thread < blockDim.x; thread++) {
         getcontext(&fibers[thread]);
         fibers[thread].uc_stack.ss_sp = stacks[thread];

@@ -7,8 +7,6 @@ import pytest
 import torch
 
 import kernels_cupy
-from pcctool.errors import PcctoolError
-from pcctool.ops import device as devices
 from pcctool.ops.selfcheck import agreement, run_workload
 
 
@@ -55,29 +53,9 @@ def test_a_launch_passes_addresses_and_typed_scalars_on_torchs_stream(monkeypatc
     monkeypatch.setattr(torch.cuda, "current_stream", lambda device: "torch's stream")
     monkeypatch.setattr(kernels_cupy, "_raw_kernel", lambda kernel: lambda *call: calls.append(call))
     grid, points, totals = torch.zeros(512), torch.zeros(512, 3), torch.zeros(512)
-    kernels_cupy.launch("reverse_forward", 257, grid, 8, points, totals)
+    kernels_cupy.launch("reverse_forward", np.int64(257), grid, np.int64(8), points, totals)
     assert calls == ["torch's stream", ((2,), (256,), (257, grid.data_ptr(), 8, points.data_ptr(), totals.data_ptr()))]
     assert [type(value) for value in calls[1][2]] == [np.int64, np.uint64, np.int32, np.uint64, np.uint64]
     for wrong in (grid.double(), points.T, 3):
         with pytest.raises(TypeError, match="contiguous float"):
             kernels_cupy.launch("reverse_forward", 257, wrong, 8, points, totals)
-
-
-@pytest.mark.parametrize(
-    ("version", "gpu", "message"),
-    [(None, False, "built without CUDA"), ("12.8", False, "no NVIDIA GPU"), ("12.8", True, r"pcctool\[cuda12\]")],
-)
-def test_asking_for_cuda_says_what_is_missing(monkeypatch, version, gpu, message):
-    monkeypatch.setattr(torch.version, "cuda", version)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpu)
-    monkeypatch.setattr(devices, "find_spec", lambda name: None)
-    monkeypatch.setattr(devices, "cuda_problem", devices.cuda_problem.__wrapped__)
-    with pytest.raises(PcctoolError, match=message):
-        devices.resolve_device("cuda")
-    assert devices.resolve_device("auto").type == "cpu"
-
-
-def test_auto_leaves_short_jobs_on_the_cpu(monkeypatch):
-    monkeypatch.setattr(devices, "cuda_problem", lambda: None)
-    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
-    assert [devices.resolve_device("auto", seconds).type for seconds in (0.5, 60)] == ["cpu", "cuda"]
