@@ -24,8 +24,8 @@ from pcctool import compression
 from pcctool.comparison.metrics import Match
 from pcctool.compression.encoder.dpcc.rate_control import AIMS, NARROW_QUALITY
 from pcctool.compression.encoder.octree import encode_cells
-from pcctool.compression.encoder.sampling import group_cells
 from pcctool.compression.stream.dpcc.weight_files import load_weights
+from pcctool.ops.cells import group_rows
 from pcctool.ops.neighbours import median_spacing
 
 PEERS = list(csv.DictReader(Path(__file__).with_name("rate_distortion_peers.csv").read_text().splitlines()))
@@ -66,7 +66,8 @@ def round_trip(scan: str, xyz: np.ndarray, quality: int, weights: Path | None) -
 def voxel_grid(xyz: np.ndarray, bits: float, step: float) -> np.ndarray:
     """Return the centres of the grid that our octree coder stores in about `bits` per point."""
     for _ in range(6):
-        cells = group_cells(np.rint((xyz - xyz.min(axis=0)) / step).astype(np.int64))[0]
+        cells = np.rint((xyz - xyz.min(axis=0)) / step).astype(np.int64)
+        cells = cells[group_rows(cells).first]
         centres, excess = (
             cells * step + xyz.min(axis=0),
             8 * (len(encode_cells(cells)[0]) + 25) / len(xyz) / bits,

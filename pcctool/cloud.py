@@ -58,6 +58,7 @@ class Metadata:
     organised: tuple[int, int] | None = None  # (height, width) of a cloud stored as an image, row by row
     elements: dict[str, dict[str, np.ndarray | Ragged]] = field(default_factory=dict)  # PLY faces, edges, cameras
     las: LasHeader | None = None
+    words: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by field, the word that each value stands for
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,8 @@ from pcctool.cli.shared import DeviceName, file_command
 
 if TYPE_CHECKING:
     from pcctool.cloud import PointCloud
-    from pcctool.compression.pipeline import Encoded, Options
+    from pcctool.compression.encoder.options import Options
+    from pcctool.compression.pipeline import Encoded
 
 
 @file_command(writes_clouds=False)
@@ -32,11 +33,14 @@ def encode(
             "--geometry-only", help="Leave out the points' other fields; with --max-error, points in one cell merge."
         ),
     ] = False,
+    keep_order: Annotated[
+        bool, typer.Option("--keep-order", help="With --max-error, keep every row in its place; the file is larger.")
+    ] = False,
     weights: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, metavar="FILE", help="Your own D-PCC weights.")
     ] = None,
     verify: Annotated[bool, typer.Option("--verify", help="Decode each stream and check it before saving.")] = False,
-    device: Annotated[DeviceName, typer.Option(help="Only checked: streams are coded on the CPU.")] = DeviceName.auto,
+    device: Annotated[DeviceName, typer.Option(help="For the neighbour searches of --quality.")] = DeviceName.auto,
 ) -> Command:
     """Compress clouds. With no option, every bit comes back.
 
@@ -48,10 +52,19 @@ def encode(
 
     pcctool encode scan.ply --quality 3 -o latent.bin
     """
-    from pcctool.compression.pipeline import Options, check_device
+    from pcctool.compression.encoder.options import Options
+    from pcctool.ops.device import choose_device
 
-    options = Options(quality, max_error, geometry_only, weights and weights.resolve(), verify)
-    check_device(device.value)
+    options = Options(
+        quality=quality,
+        max_error=max_error,
+        geometry_only=geometry_only,
+        keep_order=keep_order,
+        weights=weights and weights.resolve(),
+        device=device.value,
+        verify=verify,
+    )
+    choose_device(device.value, cpu_seconds=0)  # a missing GPU fails once, and not for each file
     return Command(functools.partial(_encode, options), stream_suffix=".pcc", bytes_per_worker=4 << 20)
 
 
@@ -77,6 +90,6 @@ def _outcome(cloud: "PointCloud", encoded: "Encoded", options: "Options") -> str
     text = f"{'D1' if options.quality else 'greatest'} error {encoded.error:.4g}"
     if encoded.points != len(cloud):
         text += f", {encoded.points:,} points for {len(cloud):,}"
-    if has_connections(cloud) and (options.quality or options.geometry_only):
+    if has_connections(cloud) and options.replaces_points:
         text += ", without faces"
     return text

@@ -1,9 +1,9 @@
-"""Encoding and decoding a cloud in any mode. Each mode is imported when it is used, as some start Numba."""
+"""Encoding and decoding a cloud in any mode. Only the modes that need Numba start it."""
 
 from __future__ import annotations
 
-import math
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,42 +11,20 @@ from typing import Any
 import numpy as np
 
 from pcctool.cloud import AXES, PointCloud, as_cloud
-from pcctool.compression.encoder import verification
 from pcctool.compression.encoder.modes.bounded import encode_bounded
-from pcctool.compression.encoder.modes.exact import write_in_order
+from pcctool.compression.encoder.modes.exact import encode_exact
+from pcctool.compression.encoder.options import Coded, Options
 from pcctool.compression.stream import container
-from pcctool.compression.stream.container import BOUNDED, EXACT, Header
-from pcctool.compression.stream.modes.bounded import read_bounded
-from pcctool.compression.stream.modes.exact import read_in_order
+from pcctool.compression.stream.decoder import read_cloud
 from pcctool.compression.stream.schema import Schema
-from pcctool.compression.stream.wire import Writer
 from pcctool.errors import PcctoolError, UsageError
+from pcctool.ops.device import choose_device, use_device
 from pcctool.ops.resampling import fit_count
 from pcctool.runtime.memory import memory_limit
 
 Weights = str | os.PathLike[str] | None
+_SEARCH_SECONDS = 2e-6  # a point, for all the searches of a lossy encoding
 _ZIP_MAGIC = b"PK\x03\x04"
-
-
-@dataclass(frozen=True)
-class Options:
-    """How to encode; see `encode`."""
-
-    quality: int | None = None
-    max_error: float | None = None
-    geometry_only: bool = False
-    weights: Path | None = None
-    verify: bool = False
-
-    def __post_init__(self) -> None:
-        if self.quality is not None and self.max_error is not None:
-            raise UsageError("--quality and --max-error are different modes; give one of them")
-        if self.quality not in (None, 1, 2, 3, 4, 5):
-            raise UsageError(f"--quality must be from 1 to 5, not {self.quality}")
-        if self.max_error is not None and not 0 < self.max_error < math.inf:
-            raise UsageError(f"--max-error must be a distance above 0, not {self.max_error}; leave it out to be exact")
-        if self.weights is not None and self.quality is None:
-            raise UsageError("--weights are D-PCC's, which only --quality uses; add --quality or leave them out")
 
 
 @dataclass(frozen=True)
@@ -56,6 +34,7 @@ class Encoded:
     data: bytes
     points: int
     error: float  # the greatest with `max_error`, D1 RMS with `quality`
+    decoded: PointCloud | None  # only if it was verified
 
 
 def encode(
@@ -64,41 +43,43 @@ def encode(
     quality: int | None = None,
     max_error: float | None = None,
     geometry_only: bool = False,
+    keep_order: bool = False,
     weights: Weights = None,
     device: str = "auto",
     verify: bool = False,
 ) -> bytes:
     """Compress a PointCloud, an Open3D cloud or an (N, 3) array. With no option, nothing is lost.
 
-    `max_error` moves no point farther than that distance and keeps the other fields exact; the order may change.
+    `max_error` moves no point farther than that distance and keeps the other fields exact; the order may change,
+    unless `keep_order` is set.
     `quality`, 1 to 5, gives far smaller streams by D-PCC, with the bundled `weights` unless others are named.
-    `geometry_only` leaves out all fields but x, y and z; with `max_error`, points that share a cell then merge.
-    `verify` decodes the stream and checks it. Streams are coded on the CPU, so `device` never changes them.
+    `geometry_only` leaves out all fields but x, y and z; with `max_error` alone, points that share a cell then merge.
+    `verify` decodes the stream and checks it.
+    `device` runs the neighbour searches of `quality`. It changes no byte of the stream.
     """
-    check_device(device)
-    return encode_cloud(as_cloud(cloud), Options(quality, max_error, geometry_only, _path(weights), verify)).data
+    options = Options(
+        quality=quality,
+        max_error=max_error,
+        geometry_only=geometry_only,
+        keep_order=keep_order,
+        weights=_path(weights),
+        device=device,
+        verify=verify,
+    )
+    return encode_cloud(as_cloud(cloud), options).data
 
 
-def encode_cloud(cloud: PointCloud, options: Options) -> Encoded:
-    """Compress a cloud, and report the error reached."""
-    count, cloud = len(cloud), _part_to_keep(cloud, options)
-    schema, expected, error = Schema.of(cloud), cloud, 0.0
-    if options.max_error is not None:
-        body, schema, points, rows, error = encode_bounded(cloud, float(options.max_error), options.geometry_only)
-        header = Header(BOUNDED, points, count, schema, max_error=options.max_error)
-    elif options.quality is not None:
-        from pcctool.compression.encoder.modes.quality import encode_quality
-
-        header, body, expected, error = encode_quality(cloud, int(options.quality), options.weights)
-    else:
-        write_in_order(writer := Writer(), cloud)
-        header, body = Header(EXACT, count, count, schema), writer.getvalue()
-    data = container.wrap(replace(header, source_points=count), body)
-    if options.verify and options.max_error is not None:
-        verification.check_bound(cloud, decode(data), rows, options.max_error, options.geometry_only)
-    elif options.verify:
-        verification.check_same(expected, decode(data, weights=options.weights))
-    return Encoded(data, header.points, error)
+def encode_cloud(cloud: PointCloud, options: Options, archive: bytes = b"") -> Encoded:
+    """Compress a cloud, and report the error reached. `archive` is stored as it is, for `stored_archive`."""
+    kept = _part_to_keep(cloud, options)
+    Schema.of(kept)  # refuses what no stream holds, before any work
+    with use_device(options.device, cpu_seconds=len(cloud) * _SEARCH_SECONDS if options.quality else 0):
+        coded = _mode(options)(kept, options)
+    data = container.wrap(replace(coded.header, source_points=len(cloud), archive=archive), coded.body)
+    decoded = decode(data, weights=options.weights) if options.verify else None
+    if decoded is not None:
+        coded.check(decoded)
+    return Encoded(data, coded.header.points, coded.error, decoded)
 
 
 def decode(data: bytes, *, points: int | None = None, weights: Weights = None, device: str = "auto") -> PointCloud:
@@ -114,26 +95,19 @@ def decode(data: bytes, *, points: int | None = None, weights: Weights = None, d
         from pcctool.compression.paper.latents import decode_latents
 
         return decode_latents(data, _path(weights), points, device)
-    check_device(device)
-    header, reader = container.unwrap(data)
+    choose_device(device, cpu_seconds=0)  # refuses a wrong one, though streams decode on the CPU
+    header, body = container.unwrap(data)
     _check_memory(header.schema.decoded_size(max(header.points, points or 0)))
-    if header.mode == EXACT:
-        cloud = read_in_order(reader, header.schema, header.points)
-    elif header.mode == BOUNDED:
-        cloud = read_bounded(reader, header.schema, header.points)
-    else:
-        from pcctool.compression.stream.modes.quality import read_quality
-
-        cloud = read_quality(reader, header, _path(weights))
+    cloud = read_cloud(header, body, _path(weights))
     return cloud if points is None else _with_count(cloud, points)
 
 
-def check_device(device: str) -> None:
-    """Raise if the device is unknown, or is a GPU that cannot be used."""
-    if device not in ("auto", "cpu"):
-        from pcctool.ops.device import resolve_device
+def _mode(options: Options) -> Callable[[PointCloud, Options], Coded]:
+    if options.quality is None:
+        return encode_exact if options.max_error is None else encode_bounded
+    from pcctool.compression.encoder.modes.quality import encode_quality
 
-        resolve_device(device)
+    return encode_quality
 
 
 def _path(weights: Weights) -> Path | None:
@@ -141,10 +115,12 @@ def _path(weights: Weights) -> Path | None:
 
 
 def _part_to_keep(cloud: PointCloud, options: Options) -> PointCloud:
-    """Leave out what the options give up. Where points are replaced, that includes faces and rows with no position."""
+    """Leave out what the options give up."""
     if options.geometry_only:
-        cloud = PointCloud({name: column for name, column in cloud.fields.items() if name in AXES}, cloud.meta)
-    if options.quality is None and not (options.geometry_only and options.max_error is not None):
+        cloud = PointCloud(
+            {name: column for name, column in cloud.fields.items() if name in AXES}, replace(cloud.meta, words={})
+        )
+    if not options.replaces_points:
         return cloud
     cloud = replace(cloud, meta=replace(cloud.meta_for(len(cloud)), elements={}))
     return cloud if (finite := cloud.finite).all() else cloud.take(np.flatnonzero(finite))

@@ -6,6 +6,7 @@ takes several times longer to compile.
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import os
 from collections import deque
@@ -28,7 +29,7 @@ def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item], mo
     """Return `function` of each item, in order. After an error no item is begun; the earliest item's is raised.
 
     The caller works too, and waits only for helpers that have begun. So calls can nest, and an inner one gets whatever
-    helpers the outer one no longer needs.
+    helpers the outer one no longer needs. They see the caller's context variables, such as its device.
     """
     threads = thread_count()
     waiting = deque((index, functools.partial(function, item)) for index, item in enumerate(items))
@@ -50,7 +51,7 @@ def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item], mo
     helpers = []
     try:
         for _ in range(min(threads, most_threads, len(items)) - 1):
-            helpers.append(_pool(os.getpid(), threads).submit(work))
+            helpers.append(_pool(os.getpid(), threads).submit(contextvars.copy_context().run, work))
         work()
     finally:  # a cancelled helper stays in the pool's queue, so nothing that `work` can reach may be left
         waiting.clear()

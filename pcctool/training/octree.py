@@ -18,12 +18,12 @@ from scipy.ndimage import gaussian_filter
 from pcctool.compression.encoder.dpcc import analysis
 from pcctool.compression.encoder.grids import nearest_cells
 from pcctool.compression.encoder.octree import plan, walk_levels
-from pcctool.compression.encoder.sampling import group_cells
 from pcctool.compression.stream import tiles
 from pcctool.compression.stream.octree import full_context, mlp, occupancy
 from pcctool.compression.stream.octree.models import FULL, QUICK, Model
 from pcctool.compression.stream.rangecoder import Coder
 from pcctool.formats import read
+from pcctool.ops.cells import group_rows
 from pcctool.ops.neighbours import median_spacing
 from pcctool.runtime.arrays import aligned
 from pcctool.runtime.lanes import kernel
@@ -106,7 +106,8 @@ def _draw(
         xyz = xyz[parts[random.integers(len(parts))]][:, axes] * random.choice([-1, 1], 3)
         xyz /= spacing * coarseness
         sensor = -2 * np.floor(xyz.min(axis=0) / 2) + 2
-        cells = _skeleton(xyz + sensor) if skeleton else group_cells(nearest_cells(xyz + sensor, body_centred))[0]
+        cells = _skeleton(xyz + sensor) if skeleton else nearest_cells(xyz + sensor, body_centred)
+        cells = cells[group_rows(cells).first]
         layout = plan(model, cells, sensor if random.random() < 0.8 else None, body_centred)
         for level, children, stage, place in walk_levels(cells, layout, np.zeros(len(cells), np.int32)):
             filled = _record(*level, children, stage, place, full_context.new_memory(), *samples, filled)

@@ -13,7 +13,6 @@ from pcctool.cloud import AXES, Metadata, PointCloud
 from pcctool.compression import decode, encode, pipeline
 from pcctool.compression.encoder.grids import nearest_cells
 from pcctool.compression.encoder.octree import encode_cells
-from pcctool.compression.encoder.sampling import group_cells
 from pcctool.compression.stream.octree.decoding import decode_cells
 from pcctool.compression.stream.octree.models import FULL, QUICK
 from pcctool.compression.stream.rounding import snap
@@ -144,8 +143,7 @@ def test_the_body_centred_grid_covers_space_and_wastes_nothing():
 def test_the_octree_returns_its_cells_in_the_order_that_it_says(model, count, bits, monkeypatch):
     monkeypatch.setattr("pcctool.compression.encoder.octree.MAX_TILE", 1000)
     drawn = np.random.default_rng(bits).integers(2**bits, size=(count, 3))
-    cells, inverse = group_cells(drawn)
-    assert np.array_equal(cells[inverse], drawn) and np.array_equal(cells, np.unique(drawn, axis=0))
+    cells = np.unique(drawn, axis=0)
     data, order = encode_cells(cells[::-1], sensor=np.array([3.0, -2, 40]), model=model)
     assert np.array_equal(decode_cells(data), cells[::-1][order])
     assert sorted(order) == list(range(len(cells)))
@@ -160,8 +158,8 @@ def test_verify_catches_a_faulty_decoder(fault, monkeypatch):
         cloud.fields["x" if fault == "moved" else "red"][7] += 1
         return cloud
 
-    sound = pipeline.read_bounded
-    monkeypatch.setattr(pipeline, "read_bounded", faulty)
+    sound = pipeline.read_cloud
+    monkeypatch.setattr(pipeline, "read_cloud", faulty)
     with pytest.raises(PcctoolError, match="verification failed"):
         encode(clouds.surface(200), max_error=0.01, verify=True)
 
@@ -174,8 +172,26 @@ def test_verify_catches_a_changed_bit_in_exact_mode(monkeypatch):
 
 @pytest.mark.parametrize(
     "options",
-    [{"max_error": 0}, {"max_error": np.nan}, {"max_error": 1, "quality": 1}, {"quality": 6}, {"weights": "w"}],
+    [
+        {"max_error": 0},
+        {"max_error": np.nan},
+        {"max_error": 1, "quality": 1},
+        {"quality": 6},
+        {"weights": "w"},
+        {"quality": 1, "keep_order": True},
+    ],
 )
 def test_wrong_options_are_refused(options):
     with pytest.raises(UsageError):
         encode(np.zeros((5, 3)), **options)
+
+
+@pytest.mark.parametrize("geometry_only", [False, True])
+@pytest.mark.parametrize("cloud", [clouds.surface(), clouds.depth_image(), clouds.survey()])
+def test_keep_order_leaves_every_row_in_its_place(cloud, geometry_only):
+    data = encode(cloud, max_error=0.1, keep_order=True, geometry_only=geometry_only, verify=True)
+    decoded, finite = decode(data), cloud.finite
+    assert 0.05 < np.linalg.norm(decoded.xyz[finite] - cloud.xyz[finite], axis=1).max() <= 0.1
+    assert np.array_equal(decoded.finite, finite) and decoded.meta.organised == cloud.meta.organised
+    assert all(np.array_equal(decoded.fields[name], cloud.fields[name]) for name in list(decoded.fields)[3:])
+    assert len(data) < len(encode(cloud, geometry_only=geometry_only)) or cloud.meta.organised

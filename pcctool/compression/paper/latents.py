@@ -5,7 +5,9 @@ from __future__ import annotations
 import io
 import zipfile
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +16,7 @@ from pcctool.checkpoints import read_checkpoint
 from pcctool.cloud import NORMAL_NAMES, PointCloud
 from pcctool.compression.paper.decoder import OriginalDecoder
 from pcctool.errors import PcctoolError
-from pcctool.ops.device import resolve_device
+from pcctool.ops.device import use_device
 from pcctool.ops.resampling import fit_count
 
 _NAMES = {
@@ -36,23 +38,28 @@ def decode_latents(data: bytes, weights: Path | None, points: int | None, device
     arrays = _read_arrays(data)
     if weights is None:
         raise PcctoolError(f"latents need the model that made them; {_CHECKPOINT} as --weights")
-    where = resolve_device(device, cpu_seconds=arrays["features"].size * 1e-4)
     checkpoint = read_checkpoint(weights, _CHECKPOINT)
-    tensors = {str(name): v.to(where, torch.float32) for name, v in checkpoint.items() if isinstance(v, torch.Tensor)}
     try:
-        decoder = OriginalDecoder(tensors, int(arrays["k"].item()) if "k" in arrays else 16)
-        rates = _rates(arrays, decoder.stages)
-        blocks = []
-        for start, features in zip(*_blocks(arrays, decoder.channels), strict=True):
-            start, features = torch.as_tensor(start, device=where), torch.as_tensor(features, device=where)
-            xyz, normals = decoder.decode(
-                start if "points" in arrays else decoder.latent_points(start), features, rates
-            )
-            blocks.append((xyz if normals is None else torch.cat([xyz, normals], dim=1)).cpu().numpy())
+        with use_device(device, cpu_seconds=arrays["features"].size * 1e-4) as where:
+            blocks = _decode_blocks(arrays, checkpoint, where)
     except (KeyError, IndexError, RuntimeError) as error:
+        if "can't allocate memory" in str(error):  # on the CPU; `use_device` reports a full GPU
+            raise MemoryError from error
         raise PcctoolError(f"{weights} does not hold a D-PCC decoder for these latents; {_CHECKPOINT}") from error
     cloud = _assemble(blocks, arrays)
     return cloud if points is None else cloud.take(fit_count(cloud.xyz, points))
+
+
+def _decode_blocks(arrays: dict[str, np.ndarray], checkpoint: Mapping[Any, Any], device: str) -> list[np.ndarray]:
+    """Return each block's rows of x, y, z and, if the model has them, normals."""
+    tensors = {str(name): v.to(device, torch.float32) for name, v in checkpoint.items() if isinstance(v, torch.Tensor)}
+    decoder = OriginalDecoder(tensors, int(arrays["k"].item()) if "k" in arrays else 16)
+    rates, blocks = _rates(arrays, decoder.stages), []
+    for start, features in zip(*_blocks(arrays, decoder.channels), strict=True):
+        start, features = torch.as_tensor(start, device=device), torch.as_tensor(features, device=device)
+        xyz, normals = decoder.decode(start if "points" in arrays else decoder.latent_points(start), features, rates)
+        blocks.append((xyz if normals is None else torch.cat([xyz, normals], dim=1)).cpu().numpy())
+    return blocks
 
 
 def _read_arrays(data: bytes) -> dict[str, np.ndarray]:

@@ -12,9 +12,12 @@ from pcctool.compression.stream.wire import Reader, Writer, damaged, newer
 from pcctool.errors import PcctoolError
 from pcctool.formats import STREAM_MAGIC
 
-VERSION = 1
+VERSION = 2  # of new streams; version 1 has no flags and no checksum of the decoded cloud
 EXACT, BOUNDED, QUALITY = range(3)
 _COARSENED = 3  # stored in place of QUALITY by a header that has a coarsening
+_MODE_BITS, _FAST, _LOSSY_FIELDS, _HAS_ARCHIVE = 3, 4, 8, 16  # the parts of the stored mode
+# The identities of D-PCC weights that version 2 names by number, from 1. Entries are added and never changed.
+_NUMBERED_WEIGHTS = (bytes.fromhex("d4a39dc8"), bytes.fromhex("d1dff8cb"))
 ANCHOR_BITS = 6  # before coarsening, the field coder sees positions in 2^6ths of a D-PCC voxel
 _MODE_NAMES = ("exact", "max-error", "quality")
 _MOST_POINTS_PER_BYTE = 1 << 20  # no coder comes near, since every block and tile takes several bytes
@@ -32,6 +35,10 @@ class Header:
     quality: int = 0  # QUALITY only
     weights: bytes = b""  # QUALITY only: which D-PCC weights it needs
     coarsening: int = 0  # QUALITY only: how many low bits of the points' positions the field coder does without
+    lossy_fields: bool = False  # QUALITY only: whether the attribute coder has the fields
+    fast: bool = False  # EXACT and BOUNDED only: whether the body uses the fast coders
+    checksum: int | None = None  # of the decoded cloud; None in version 1
+    archive: bytes = b""  # what `formats` needs besides the cloud to rebuild the source file
 
 
 def is_stream(head: bytes) -> bool:
@@ -40,26 +47,33 @@ def is_stream(head: bytes) -> bool:
 
 
 def wrap(header: Header, body: bytes) -> bytes:
-    """Return the whole stream."""
-    writer = Writer().uint(_COARSENED if header.coarsening else header.mode)
+    """Return the whole stream, of the current version."""
+    assert header.checksum is not None
+    flags = _FAST * header.fast + _LOSSY_FIELDS * header.lossy_fields + _HAS_ARCHIVE * bool(header.archive)
+    writer = Writer().uint((_COARSENED if header.coarsening else header.mode) + flags)
     writer.uint(header.points).sint(header.source_points - header.points)
     if header.mode == BOUNDED:
         writer.real(header.max_error)
-    if header.mode == QUALITY:
-        writer.uint(header.quality).blob(header.weights)
+    if header.mode == QUALITY and header.weights in _NUMBERED_WEIGHTS:
+        writer.uint(header.quality).uint(_NUMBERED_WEIGHTS.index(header.weights) + 1)
+    elif header.mode == QUALITY:
+        writer.uint(header.quality).uint(0).blob(header.weights)
     if header.coarsening:
         writer.uint(header.coarsening)
-    return seal(writer.blob(header.schema.to_bytes()).raw(body).getvalue())
+    writer.blob(header.schema.to_bytes()).raw(header.checksum.to_bytes(4, "little"))
+    if header.archive:
+        writer.blob(header.archive)
+    return seal(writer.raw(body).getvalue())
 
 
-def seal(content: bytes) -> bytes:
-    """Put the magic bytes, version and length before the content, and the checksum after it."""
-    data = Writer().raw(STREAM_MAGIC).uint(VERSION).blob(content).getvalue()
+def seal(content: bytes, version: int = VERSION) -> bytes:
+    """Put the magic bytes, version and length before the content, and the checksum of all those after it."""
+    data = Writer().raw(STREAM_MAGIC).uint(version).blob(content).getvalue()
     return data + zlib.crc32(data).to_bytes(4, "little")
 
 
-def unseal(data: bytes) -> bytes:
-    """Undo `seal`, refusing a foreign, newer, cut or altered file."""
+def unseal(data: bytes) -> tuple[bytes, int]:
+    """Return the content and the version, refusing a foreign, newer, cut or altered file."""
     if not is_stream(data):
         kind = "it does not start with a stream's magic bytes" if data else "it is empty"
         raise PcctoolError(f"not a pcctool stream: {kind}; give a file that `pcctool encode` wrote")
@@ -68,7 +82,7 @@ def unseal(data: bytes) -> bytes:
         raise damaged(f"it is cut short after {len(data)} bytes")
     reader = Reader(data)
     reader.raw(len(STREAM_MAGIC))
-    if (version := reader.uint()) != VERSION:
+    if not 1 <= (version := reader.uint()) <= VERSION:
         raise newer(f"format version {version}" + ("" if intact else " (or is damaged)"))
     size = reader.uint()
     if (expected := reader.position + size + 4) > len(data):
@@ -77,13 +91,13 @@ def unseal(data: bytes) -> bytes:
         raise damaged(f"it has {len(data) - expected:,} bytes after its end")
     if not intact:
         raise damaged("its checksum does not match")
-    return reader.raw(size)
+    return reader.raw(size), version
 
 
 def unwrap(data: bytes) -> tuple[Header, Reader]:
     """Return the header of a stream and a reader of its body."""
-    reader = Reader(unseal(data))
-    header = _read_header(reader)
+    content, version = unseal(data)
+    header = _read_header(reader := Reader(content), version)
     if header.points > _MOST_POINTS_PER_BYTE * len(data) or header.source_points < 0:
         raise damaged(f"{len(data):,} bytes cannot hold the {header.points:,} points that it claims")
     return header, reader
@@ -95,21 +109,43 @@ def source_format(file: BinaryIO) -> str | None:
     while (more := file.read(4 * len(data) + 4096)) and is_stream(data := data + more):
         reader = Reader(data[len(STREAM_MAGIC) :])
         with contextlib.suppress(PcctoolError):
-            reader.uint(VERSION), reader.uint()
-            return _read_header(reader).schema.meta.format
+            version, _length = reader.uint(VERSION), reader.uint()
+            return _read_header(reader, version).schema.meta.format
     return None
 
 
-def _read_header(reader: Reader) -> Header:
-    if (stored := reader.uint()) > _COARSENED:
+def _read_header(reader: Reader, version: int) -> Header:
+    stored = reader.uint()
+    mode, flags = min(stored & _MODE_BITS, QUALITY), stored & ~_MODE_BITS
+    known_flags = 0 if version == 1 else _HAS_ARCHIVE | (_LOSSY_FIELDS if mode == QUALITY else _FAST)
+    if flags & ~known_flags:
         raise newer(f"mode {stored}")
-    mode, points = min(stored, QUALITY), reader.uint()
-    source_points = points + reader.sint()
-    max_error = reader.real() if mode == BOUNDED else 0.0
-    quality, weights = (reader.uint(), reader.blob()) if mode == QUALITY else (0, b"")
-    coarsening = reader.uint(ANCHOR_BITS) if stored == _COARSENED else 0
-    schema = Schema.from_bytes(reader.blob())
-    return Header(mode, points, source_points, schema, max_error, quality, weights, coarsening)
+    points = reader.uint()
+    return Header(  # read in the order of these arguments
+        mode,
+        points,
+        source_points=points + reader.sint(),
+        max_error=reader.real() if mode == BOUNDED else 0.0,
+        quality=reader.uint() if mode == QUALITY else 0,
+        weights=_read_weights(reader, version) if mode == QUALITY else b"",
+        coarsening=reader.uint(ANCHOR_BITS) if stored & _MODE_BITS == _COARSENED else 0,
+        schema=Schema.from_bytes(reader.blob()),
+        checksum=int.from_bytes(reader.raw(4), "little") if version > 1 else None,
+        archive=reader.blob() if flags & _HAS_ARCHIVE else b"",
+        lossy_fields=bool(flags & _LOSSY_FIELDS),
+        fast=bool(flags & _FAST),
+    )
+
+
+def _read_weights(reader: Reader, version: int) -> bytes:
+    if (number := reader.uint() if version > 1 else 0) > len(_NUMBERED_WEIGHTS):
+        raise newer(f"D-PCC weights {number}")
+    return _NUMBERED_WEIGHTS[number - 1] if number else reader.blob()
+
+
+def stored_archive(data: bytes) -> bytes:
+    """Return what a stream holds for rebuilding its source file, which is empty if it holds nothing."""
+    return unwrap(data)[0].archive
 
 
 def describe(data: bytes) -> dict[str, Any]:
@@ -117,10 +153,11 @@ def describe(data: bytes) -> dict[str, Any]:
     header = unwrap(data)[0]
     fields = header.schema.fields
     return {
-        "version": VERSION,
+        "version": 1 if header.checksum is None else VERSION,
         "mode": _MODE_NAMES[header.mode],
         "max_error": header.max_error if header.mode == BOUNDED else None,
         "quality": header.quality or None,
+        "fast": header.fast,
         "weights": header.weights.hex() or None,
         "points": header.points,
         "source_points": header.source_points,

@@ -16,7 +16,10 @@ from pcctool.compression.stream.wire import damaged
 from pcctool.errors import PcctoolError
 
 _TYPE = re.compile("b1|[iu][1248]|f[248]")
-MAX_WIDTH = 1 << 16
+MAX_WIDTH = 1 << 16  # values a row in one field
+MAX_FLAT_COLUMNS = 1 << 20  # in all fields and elements
+# What a schema may inflate to, in bytes: these sizes or, if that is more, _MAX_INFLATION times its stored size.
+_MAX_TEXT, _MAX_LAS_RECORDS, _MAX_INFLATION = 16 << 20, 256 << 20, 20
 # Deflate's preset dictionary, and so part of the format. With it, a usual schema takes a handful of bytes.
 _USUAL = (
     b'"comments":["obj_info":["viewpoint":[0.0,0.0,0.0,1.0,0.0,0.0,0.0],"organised":[480,640],"lists":[["elements":'
@@ -106,17 +109,21 @@ class Schema:
             "obj_info": meta.obj_info,
             "viewpoint": meta.viewpoint and [float(value) for value in meta.viewpoint],
             "organised": meta.organised and [int(size) for size in meta.organised],
+            "words": meta.words,
             "las": las and [[float(value) for value in triple] for triple in (las.scale, las.offset)],
         }
         text = json.dumps({key: value for key, value in record.items() if value}, separators=(",", ":")).encode()
         deflater = zlib.compressobj(9, wbits=-15, zdict=_USUAL)
-        return deflater.compress(text + b"\0" + las.template if las else text) + deflater.flush()
+        data = deflater.compress(text + b"\0" + las.template if las else text) + deflater.flush()
+        if excess := _excess(len(data), len(text), len(las.template) if las else 0) or self._excess_columns():
+            raise PcctoolError(f"it has {excess}, which is more than a stream holds; remove some and encode it again")
+        return data
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Schema:
         """Undo `to_bytes`."""
         try:
-            text, _, template = zlib.decompressobj(-15, _USUAL).decompress(data).partition(b"\0")
+            text, template = _inflate(data)
             record = json.loads(text)
             fields = [_parsed(*entry) for entry in record["fields"]]
             lists = [_parsed(*entry) for entry in record.get("lists", ())]
@@ -131,7 +138,36 @@ class Schema:
         misplaced = any(f.counter is not None for f in fields) or any(f.counter is None for f in lists)
         if misplaced or not plain >= set(AXES) or len({field.name for field in fields}) < len(fields):
             raise damaged("its fields are not those of a point cloud")
-        return cls(fields, lists, elements, meta)
+        if excess := (schema := cls(fields, lists, elements, meta))._excess_columns():
+            raise damaged(f"it claims {excess}")
+        return schema
+
+    def _excess_columns(self) -> str | None:
+        groups = [self.fields, self.lists, *(fields for _, fields in self.elements.values())]
+        columns = sum(field.width or 1 for fields in groups for field in fields)
+        return f"over {MAX_FLAT_COLUMNS:,} columns" if columns > MAX_FLAT_COLUMNS else None
+
+
+def _excess(stored: int, text: int, las_records: int) -> str | None:
+    """Name the part of a schema that passes its limit, given the sizes in bytes."""
+    if text > max(_MAX_TEXT, _MAX_INFLATION * stored):
+        return f"over {_MAX_TEXT >> 20} MiB of field names, comments and words"
+    if las_records > max(_MAX_LAS_RECORDS, _MAX_INFLATION * stored):
+        return f"over {_MAX_LAS_RECORDS >> 20} MiB of LAS records"
+    return None
+
+
+def _inflate(data: bytes) -> tuple[bytes, bytes]:
+    """Return the JSON and the LAS records, inflating no more than it takes to see that one is too large."""
+    inflater, allowance = zlib.decompressobj(-15, _USUAL), _MAX_INFLATION * len(data)
+    text, separator, records = inflater.decompress(data, max(_MAX_TEXT, allowance) + 1).partition(b"\0")
+    parts, size, pending = [records], len(records), inflater.unconsumed_tail
+    while not (excess := _excess(len(data), len(text), size)):
+        if not (separator and (part := inflater.decompress(pending, max(_MAX_TEXT, len(pending))))):
+            return text, b"".join(parts)
+        parts.append(part)
+        size, pending = size + len(part), inflater.unconsumed_tail
+    raise damaged(f"its header inflates to {excess}")
 
 
 def flat_columns(cloud: PointCloud) -> list[np.ndarray]:
@@ -203,7 +239,8 @@ def _parsed_meta(record: dict[str, Any], template: bytes) -> Metadata:
         viewpoint = tuple(map(float, record["viewpoint"]))
     format, encoding = (_text(record[key]) if key in record else None for key in ("format", "encoding"))
     comments, obj_info = (tuple(map(_text, record.get(key, ()))) for key in ("comments", "obj_info"))
-    return Metadata(format, encoding, comments, obj_info, viewpoint, organised, {}, las)
+    words = {name: tuple(map(_text, listed)) for name, listed in record.get("words", {}).items()}
+    return Metadata(format, encoding, comments, obj_info, viewpoint, organised, las=las, words=words)
 
 
 def _text(value: Any) -> str:

@@ -13,7 +13,6 @@ from pcctool.compression.encoder.dpcc.encoding import encode_at
 from pcctool.compression.encoder.sampling import sample_cubes
 from pcctool.compression.stream.dpcc.network import Network
 from pcctool.compression.stream.dpcc.payload import MAX_CELL, Encoding, most_points
-from pcctool.compression.stream.tiles import in_parallel
 from pcctool.errors import PcctoolError
 from pcctool.ops.neighbours import NeighbourIndex, median_spacing
 
@@ -27,7 +26,7 @@ _TUNING = Tuning(thrift=0.5, pruning=0.6, balance=0.4)
 _BALANCES = (0.3, 0.75)
 _TOLERANCE = 0.05
 _USUAL_TRIALS, _MOST_TRIALS = 4, 12
-_QUERIES_AT_ONCE = 1 << 16
+_QUERIES_AT_ONCE = 1 << 21  # bounds the memory of a search
 
 
 class Trial(NamedTuple):
@@ -117,4 +116,4 @@ def _errors(xyz: np.ndarray, decoded: np.ndarray) -> tuple[float, float]:
 
 def _rms_distance(points: np.ndarray, others: np.ndarray) -> float:
     index, chunks = NeighbourIndex(others), np.array_split(points, len(points) // _QUERIES_AT_ONCE + 1)
-    return math.sqrt(sum(in_parallel(lambda chunk: np.square(index.query(chunk)[0]).sum(), chunks)) / len(points))
+    return math.sqrt(sum(np.square(index.query(chunk)[0]).sum() for chunk in chunks) / len(points))

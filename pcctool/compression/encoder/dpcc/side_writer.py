@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import constriction
 import numpy as np
 
+from pcctool.compression.encoder.dpcc.ans import push_symbols
 from pcctool.compression.stream.dpcc.network import Network
 from pcctool.compression.stream.dpcc.sides import (
-    ANS_MODELS,
+    ANS_TABLES,
     FREQUENCIES,
     LARGEST_LATENT,
     SCALE_SHIFTS,
-    coding_runs,
     scale_rows,
 )
 from pcctool.compression.stream.wire import Writer
@@ -34,7 +33,8 @@ class SideWriter:
         self.points = max(int(counts.sum()), len(counts))
         self._network, self._describe, self._counts, self._load = network, describe, counts, load
         self._shifts: list[int] = []
-        self._runs: list[tuple[np.ndarray, int]] = []
+        self._tables: list[np.ndarray] = []
+        self._symbols: list[np.ndarray] = []
         self._corrections = np.zeros((0, 2), np.int64)
 
     def latents(self, level: str, context: np.ndarray, log_scales: np.ndarray) -> np.ndarray:
@@ -45,7 +45,9 @@ class SideWriter:
         shift = int(np.argmin([_BITS[scale_rows(log_scales, shift), symbols].sum() for shift in SCALE_SHIFTS]))
         tables = scale_rows(log_scales, SCALE_SHIFTS[shift])
         self._shifts.append(shift)
-        self._runs += [(symbols[rows], table) for table, rows in coding_runs(tables)]
+        order = np.argsort(tables, kind="stable")
+        self._tables.append(tables[order])
+        self._symbols.append(symbols[order])
         return values.astype(np.float32)
 
     def corrections(self, density: np.ndarray) -> np.ndarray:
@@ -62,7 +64,5 @@ class SideWriter:
         writer = Writer().raw(bytes([16 * self._shifts[0] + self._shifts[1]])).uint(len(self._corrections))
         for gap, change in zip(np.diff(self._corrections[:, 0], prepend=0), self._corrections[:, 1], strict=True):
             writer.uint(gap).sint(change)
-        coder = constriction.stream.stack.AnsCoder()
-        for symbols, table in reversed(self._runs):
-            coder.encode_reverse(symbols.astype(np.int32), ANS_MODELS[table])
-        return writer.raw(coder.get_compressed().astype("<u4").tobytes().rstrip(b"\0")).getvalue()
+        features = push_symbols(ANS_TABLES, np.concatenate(self._tables), np.concatenate(self._symbols))
+        return writer.raw(features).getvalue()

@@ -5,11 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from pcctool.cloud import AXES, PointCloud
-from pcctool.compression.stream.tiles import in_parallel
 from pcctool.ops.neighbours import NeighbourIndex
 
 _NORMAL_STEPS = 256  # per unit; a normal turns by 0.2 degrees at most
-_QUERIES_AT_ONCE = 1 << 18
+_QUERIES_AT_ONCE = 1 << 21  # bounds the memory of a search
 
 
 def transfer_fields(cloud: PointCloud, xyz: np.ndarray) -> PointCloud:
@@ -29,4 +28,4 @@ def transfer_fields(cloud: PointCloud, xyz: np.ndarray) -> PointCloud:
 
 def _nearest_rows(cloud: PointCloud, xyz: np.ndarray) -> np.ndarray:
     index, chunks = NeighbourIndex(cloud.xyz), np.array_split(xyz, len(xyz) // _QUERIES_AT_ONCE + 1)
-    return np.concatenate(in_parallel(lambda chunk: index.query(chunk)[1][:, 0], chunks))
+    return np.concatenate([index.query(chunk)[1][:, 0] for chunk in chunks])

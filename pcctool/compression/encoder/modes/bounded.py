@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
@@ -12,33 +12,28 @@ from pcctool.compression.encoder.columns.packing import pack
 from pcctool.compression.encoder.columns.table import write_table
 from pcctool.compression.encoder.grids import Grid, candidate_grids
 from pcctool.compression.encoder.modes.exact import las_scales, write_extras, write_in_order
-from pcctool.compression.encoder.sampling import group_cells
+from pcctool.compression.encoder.options import Coded, Options
+from pcctool.compression.encoder.verification import check_bound
+from pcctool.compression.stream.checksum import checksum_of, cloud_checksum, extra_arrays
 from pcctool.compression.stream.columns.scales import to_bits
+from pcctool.compression.stream.container import BOUNDED, Header
 from pcctool.compression.stream.modes.bounded import IN_ORDER, OCTREE
 from pcctool.compression.stream.schema import Schema, flat_columns, has_connections
 from pcctool.compression.stream.tiles import in_parallel
 from pcctool.compression.stream.wire import Writer
+from pcctool.ops.cells import group_rows
 
 _SAMPLE_ROWS, _PATCHES = 6000, 5
 
 
-class Coded(NamedTuple):
-    """The body of a stream, and what it stands for."""
-
-    body: bytes
-    schema: Schema
-    points: int
-    rows: np.ndarray  # (N,) the decoded row of each source row
-    error: float  # the greatest
-
-
-def encode_bounded(cloud: PointCloud, bound: float, merge: bool) -> Coded:
-    """Encode a cloud. With `merge`, it has finite coordinates and nothing else, and points in one cell become one."""
+def encode_bounded(cloud: PointCloud, options: Options) -> Coded:
+    """Encode a cloud. If points are to merge, it has finite coordinates and nothing else."""
+    bound, merge = float(options.max_error or 0), options.merges
     xyz = flat_columns(cloud)[:3]
     required = {axis: scale for axis, scale in las_scales(cloud.meta).items() if xyz[axis].dtype.kind == "f"}
     with np.errstate(all="ignore"):
         grids = candidate_grids(xyz, bound, required) if len(cloud) else []
-        if not grids or has_connections(cloud):
+        if not grids or options.keep_order or has_connections(cloud):
             return _in_order(cloud, grids[0] if grids else None, bound, merge)
         best = _in_octree(cloud, _best_grid(xyz, grids, bound), bound, merge)
         sample = cloud.take(np.arange(len(cloud))[len(cloud) // 3 :][: _SAMPLE_ROWS + len(cloud) // 100])
@@ -78,7 +73,8 @@ def _in_order(cloud: PointCloud, on: Grid | None, bound: float, merge: bool) -> 
         moved = moved.take(kept) if len(kept) < len(cloud) else moved
     writer = Writer().uint(IN_ORDER)
     write_in_order(writer, moved, dict(enumerate(on.axes)) if on else None)
-    return Coded(writer.getvalue(), Schema.of(moved), len(moved), rows, error)
+    header = Header(BOUNDED, len(moved), len(cloud), Schema.of(moved), max_error=bound, checksum=cloud_checksum(moved))
+    return Coded(header, writer.getvalue(), partial(check_bound, cloud, rows=rows, bound=bound, merged=merge), error)
 
 
 def _first_of_each(xyz: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -102,7 +98,9 @@ def _in_octree(cloud: PointCloud, on: Grid, bound: float, merge: bool) -> Coded:
     cells = cells[fits] if len(strays) else cells
     first = np.array([cells[:, axis].min() & ~1 if len(cells) else 0 for axis in range(3)])  # even, to keep parity
     cells -= first
-    cells, cell_of = group_cells(cells)
+    groups = group_rows(cells)
+    cells, cell_of = cells.take(groups.first, axis=0), groups.of_row
+    del groups
     origin = np.array([axis.positions(np.zeros(1))[0] for axis in on.axes]) - first
     tree, order = encode_cells(cells, sensor=origin, body_centred=on.body_centred)
     rank = _inverted(order)[cell_of]
@@ -115,20 +113,24 @@ def _in_octree(cloud: PointCloud, on: Grid, bound: float, merge: bool) -> Coded:
         rows, points = np.empty(len(cloud), np.int64), len(cells) + len(strays)
         rows[fits], rows[strays] = rank, np.arange(len(cells), points)
         writer.blob(b"")
-        extras = cloud.take(np.arange(0))
+        cells, others, extras = cells.take(order, axis=0), [], cloud.take(np.arange(0))
     else:
         repeats, sources = np.bincount(rank), np.flatnonzero(fits)[np.argsort(rank, kind="stable")]
         del rank
         writer.raw(pack(repeats) if len(cells) < len(sources) else b"")
         cells = cells.take(np.repeat(order, repeats), axis=0)
-        writer.blob(encode_fields([column[sources] for column in columns[3:]], cells))
+        writer.blob(encode_fields(others := [column[sources] for column in columns[3:]], cells))
         sources = np.concatenate([sources, strays])
         rows, points = _inverted(sources), len(cloud)
         extras = replace(cloud, lists={name: column.take(sources) for name, column in cloud.lists.items()})
     extras = replace(extras, meta=cloud.meta_for(points))
     write_table(writer, [column[strays] for column in columns], has_xyz=True)
     write_extras(writer, extras)
-    return Coded(writer.getvalue(), Schema.of(extras), points, rows, error)
+    placed = on.centres(cells + first, [column.dtype for column in columns[:3]]) + others
+    decoded = (part for pair in zip(placed, columns, strict=True) for part in (pair[0], pair[1][strays]))
+    checksum = checksum_of([*decoded, *extra_arrays(extras)])
+    header = Header(BOUNDED, points, len(cloud), Schema.of(extras), max_error=bound, checksum=checksum)
+    return Coded(header, writer.getvalue(), partial(check_bound, cloud, rows=rows, bound=bound, merged=merge), error)
 
 
 def _inverted(permutation: np.ndarray) -> np.ndarray:

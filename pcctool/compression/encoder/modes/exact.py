@@ -3,14 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
 from pcctool.cloud import Metadata, PointCloud, Ragged
 from pcctool.compression.encoder.columns.table import write_table
+from pcctool.compression.encoder.options import Coded, Options
+from pcctool.compression.encoder.verification import check_same
+from pcctool.compression.stream.checksum import cloud_checksum
 from pcctool.compression.stream.columns.scales import LINEAR, Scale
-from pcctool.compression.stream.schema import flat_columns, spread
+from pcctool.compression.stream.container import EXACT, Header
+from pcctool.compression.stream.schema import Schema, flat_columns, spread
 from pcctool.compression.stream.wire import Writer
+
+
+def encode_exact(cloud: PointCloud, options: Options) -> Coded:
+    """Encode every bit of a cloud."""
+    write_in_order(writer := Writer(), cloud)
+    header = Header(EXACT, len(cloud), len(cloud), Schema.of(cloud), checksum=cloud_checksum(cloud))
+    return Coded(header, writer.getvalue(), partial(check_same, cloud))
 
 
 def write_in_order(writer: Writer, cloud: PointCloud, known: Mapping[int, Scale] | None = None) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -13,20 +12,25 @@ from pcctool.compression.encoder.columns.fields import encode_fields
 from pcctool.compression.encoder.dpcc.geometry import Geometry, encode_geometry
 from pcctool.compression.encoder.dpcc.transfer import transfer_fields
 from pcctool.compression.encoder.modes.exact import write_extras
-from pcctool.compression.encoder.sampling import group_cells, sample_cubes
+from pcctool.compression.encoder.options import Coded, Options
+from pcctool.compression.encoder.sampling import sample_cubes
+from pcctool.compression.encoder.verification import check_same
+from pcctool.compression.stream.checksum import cloud_checksum
 from pcctool.compression.stream.container import ANCHOR_BITS, QUALITY, Header
 from pcctool.compression.stream.rounding import as_stored
 from pcctool.compression.stream.schema import Schema, flat_columns
 from pcctool.compression.stream.wire import Writer
 from pcctool.errors import PcctoolError
+from pcctool.ops.cells import group_rows
 
 _TOLD_APART = 0.97  # with fewer of the points in cells of their own, fields cost more bytes
 
 
-def encode_quality(cloud: PointCloud, quality: int, weights: Path | None) -> tuple[Header, bytes, PointCloud, float]:
-    """Encode a cloud of finite points. Return the header, the body, what it decodes to, and the D1 error."""
+def encode_quality(cloud: PointCloud, options: Options) -> Coded:
+    """Encode a cloud of finite points."""
     if not len(cloud):
         raise PcctoolError("no point has finite coordinates, so there is no shape to code; leave out --quality")
+    quality, weights = int(options.quality or 0), options.weights
     stored = partial(as_stored, dtypes=[cloud.fields[axis].dtype for axis in AXES], meta=cloud.meta)
     geometry = encode_geometry(cloud.xyz, quality, weights, lambda xyz: np.stack(stored(xyz), 1, dtype=np.float64))
     result = transfer_fields(cloud, geometry.xyz) if len(cloud.fields) > 3 or cloud.lists else cloud
@@ -44,15 +48,16 @@ def encode_quality(cloud: PointCloud, quality: int, weights: Path | None) -> tup
         quality=quality,
         weights=geometry.weights_id,
         coarsening=coarsening,
+        checksum=cloud_checksum(result),
     )
-    return header, writer.getvalue(), result, geometry.error
+    return Coded(header, writer.getvalue(), partial(check_same, result), geometry.error)
 
 
 def _coarsening(geometry: Geometry) -> int:
     """Return how many bits the anchors can lose and still tell the points apart. Each saves a level of searching."""
     cells = geometry.frame.anchors(sample_cubes(geometry.xyz, 4 * geometry.frame.size, 30_000), 0)
-    distinct = len(cells := group_cells(cells)[0])
+    distinct = len(group_rows(cells))
     for bits in range(ANCHOR_BITS):
-        if len(cells := group_cells(cells >> 1)[0]) < _TOLD_APART * distinct:
+        if len(group_rows(cells >> bits + 1)) < _TOLD_APART * distinct:
             return bits
     return ANCHOR_BITS

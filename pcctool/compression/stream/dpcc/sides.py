@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
 from typing import Protocol
 
-import constriction
 import numpy as np
 
+from pcctool.compression.stream.dpcc.ans import AnsReader, cumulative_tables
 from pcctool.compression.stream.dpcc.network import LATENTS
 from pcctool.compression.stream.dpcc.portable import exp
 from pcctool.compression.stream.wire import Reader, damaged
@@ -28,19 +27,13 @@ def _frequencies() -> np.ndarray:
 
 
 FREQUENCIES = _frequencies()
-ANS_MODELS = [constriction.stream.model.Categorical(row, perfect=False) for row in FREQUENCIES]
+ANS_TABLES = cumulative_tables(FREQUENCIES)
 
 
 def scale_rows(log_scales: np.ndarray, shift: int) -> np.ndarray:
     """Return the row of _LOG_SCALES that codes each value."""
     eighths = np.ceil(8 * np.fmax(np.fmin(log_scales.ravel(), 3), -6)).astype(np.int8)  # every step is exact
     return ((eighths >> 1) + (24 + shift)).clip(0, len(_LOG_SCALES) - 1)
-
-
-def coding_runs(tables: np.ndarray) -> list[tuple[int, np.ndarray]]:
-    """Return each table that is used and the rows that use it, in the order of coding."""
-    ends, rows = np.bincount(tables).cumsum().tolist(), np.argsort(tables, kind="stable")
-    return [(table, rows[start:end]) for table, (start, end) in enumerate(pairwise([0, *ends])) if end > start]
 
 
 class Sides(Protocol):
@@ -65,16 +58,15 @@ class SideReader:
         words = reader.rest()
         if points < voxels or (self._corrections[:, 0] >= voxels).any() or words.endswith(b"\0"):
             raise damaged("a tile's counts or latent features do not fit its voxels")
-        words += bytes(-len(words) % 4)
-        self._coder = constriction.stream.stack.AnsCoder(np.frombuffer(words, "<u4").astype(np.uint32))
+        self._coder = AnsReader(words)
 
     def latents(self, level: str, context: np.ndarray, log_scales: np.ndarray) -> np.ndarray:
         """Return the quantised latent features of a level."""
         tables = scale_rows(log_scales, SCALE_SHIFTS[self._shifts[level]])
         values = np.empty(len(tables), np.float32)
-        for table, rows in coding_runs(tables):
-            values[rows] = _VALUES[self._coder.decode(ANS_MODELS[table], len(rows))]
-        if level == "voxel" and not self._coder.is_empty():
+        order = np.argsort(tables, kind="stable")
+        values[order] = _VALUES[self._coder.pop(ANS_TABLES, tables[order])]
+        if level == "voxel" and not self._coder.is_empty:
             raise damaged("a tile has more latent features than voxels")
         return values.reshape(log_scales.shape)
 

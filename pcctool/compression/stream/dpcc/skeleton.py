@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import uint64 as unsigned
 
+from pcctool.ops.cells import group_rows
 from pcctool.runtime.lanes import kernel, trailing_zeros
 
 LOCAL_CELLS = np.indices((8, 8, 8)).reshape(3, -1).T
@@ -25,21 +26,15 @@ class Skeleton:
     @classmethod
     def of(cls, cells: np.ndarray) -> tuple[Skeleton, np.ndarray]:
         """Return the skeleton of (N, 3) integer cells, N >= 1, and the voxel that each of them is."""
-        keys = _block_keys(cells)
-        for column in cells.T:
-            keys <<= 3
-            keys |= column & 7
-        order = np.argsort(keys)
-        keys = keys[order]
-        first = np.concatenate([[True], keys[1:] != keys[:-1]])
-        voxel = np.empty(len(cells), np.int32)
-        voxel[order] = np.cumsum(first, dtype=np.int32)
-        voxel -= 1
-        places = (keys.astype(np.int16) & 511)[first]
-        keys >>= 9
-        corners = order[np.concatenate([[True], keys[1:] != keys[:-1]])]
-        starts = np.append(voxel[corners].astype(np.int64), len(places))
-        return cls(cells[corners].astype(np.int64) >> 3, starts, places), voxel
+        keys = np.empty((4, len(cells)), cells.dtype)  # the block's x, y and z, and the place in it
+        np.right_shift(cells.T, 3, out=keys[:3])
+        keys[3] = (cells[:, 0] & 7) << 6 | (cells[:, 1] & 7) << 3 | cells[:, 2] & 7
+        groups = group_rows(keys.T)
+        keys = keys.take(groups.first, axis=1)
+        starts = np.flatnonzero(np.concatenate([[True], (keys[:3, 1:] != keys[:3, :-1]).any(axis=0), [True]]))
+        voxel = np.empty(len(cells), np.int32)  # half the size of `groups.of_row`
+        voxel[groups.order] = np.arange(len(groups), dtype=np.int32).repeat(groups.counts)
+        return cls(keys[:3, starts[:-1]].T.astype(np.int64, order="C"), starts, keys[3].astype(np.int16)), voxel
 
     def __len__(self) -> int:
         return len(self.places)
@@ -91,19 +86,6 @@ class Skeleton:
         skeleton = self.blocks, self.starts, self.places.view(np.uint16), np.zeros(9, np.int64)
         _search(*skeleton, tile.start, tile.stop, radius, steps, keep_empty, *grid, ends, slots, voxels)
         return ends, slots[: ends[-1]], voxels[: ends[-1]]
-
-
-def _block_keys(cells: np.ndarray) -> np.ndarray:
-    """Return numbers below 2^53 that sort as the cells' blocks do."""
-    bounds = [(int(column.min()) >> 3, int(column.max()) >> 3) for column in cells.T]
-    if sum((high - low).bit_length() for low, high in bounds) > 53:
-        return np.unique(cells >> 3, axis=0, return_inverse=True)[1].ravel()
-    keys = np.zeros(len(cells), np.int64)
-    for column, (low, high) in zip(cells.T, bounds, strict=True):
-        keys <<= (high - low).bit_length()
-        keys += column >> 3
-        keys -= low
-    return keys
 
 
 @kernel

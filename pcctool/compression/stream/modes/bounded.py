@@ -14,17 +14,18 @@ from pcctool.cloud import AXES, PointCloud
 from pcctool.compression.stream.columns.packing import unpack
 from pcctool.compression.stream.columns.scales import Scale
 from pcctool.compression.stream.columns.table import read_table
+from pcctool.compression.stream.container import Header
 from pcctool.compression.stream.modes.exact import finish_cloud, read_in_order
-from pcctool.compression.stream.schema import Schema
 from pcctool.compression.stream.wire import Reader, damaged, newer
 
 IN_ORDER, OCTREE = range(2)
 
 
-def read_bounded(reader: Reader, schema: Schema, count: int) -> PointCloud:
-    """Read `count` points in either layout."""
+def read_bounded(reader: Reader, header: Header) -> PointCloud:
+    """Read the points in either layout."""
+    schema, count = header.schema, header.points
     if (layout := reader.uint()) == IN_ORDER:
-        return read_in_order(reader, schema, count)
+        return read_in_order(reader, header)
     if layout != OCTREE:
         raise newer(f"point layout {layout}")
     from pcctool.compression.stream.columns.fields import decode_fields

@@ -8,13 +8,15 @@ import numpy as np
 
 from pcctool.cloud import PointCloud, Ragged
 from pcctool.compression.stream.columns.table import read_table
+from pcctool.compression.stream.container import Header
 from pcctool.compression.stream.schema import Field, Schema, gather
 from pcctool.compression.stream.wire import Reader, damaged
 
 
-def read_in_order(reader: Reader, schema: Schema, count: int) -> PointCloud:
-    """Read `count` points, and the extras that end the stream."""
-    return finish_cloud(reader, schema, read_table(reader, schema.axis_types + schema.other_types, count))
+def read_in_order(reader: Reader, header: Header) -> PointCloud:
+    """Read the points, and the extras that end the stream."""
+    schema = header.schema
+    return finish_cloud(reader, schema, read_table(reader, schema.axis_types + schema.other_types, header.points))
 
 
 def finish_cloud(reader: Reader, schema: Schema, columns: list[np.ndarray]) -> PointCloud:
