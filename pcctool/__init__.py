@@ -25,7 +25,7 @@ _HOMES = {
     "Box": "formats.boxes",
     "PcctoolError": "errors",
     "PointCloud": "cloud",
-    "Pose": "completion.pose",
+    "Pose": "completion.paper.pose",
     "compare": "comparison",
     "complete": "completion.pipeline",
     "decode": "compression",
