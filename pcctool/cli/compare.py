@@ -1,27 +1,26 @@
 """pcctool compare."""
 
-from dataclasses import asdict
+import os
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from statistics import fmean
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pcctool.batch.pairs import Pair, pair_folders
-from pcctool.cli.inputs import StreamWeights, read_any
-from pcctool.cli.report import print_json, printable, say
+from pcctool.cli.compare_tables import Record, category_rows, file_rows, pair_rows, print_table
+from pcctool.cli.geometry import Vertices, read_geometry
+from pcctool.cli.report import print_json, say
+from pcctool.cli.shared import DeviceName
 from pcctool.errors import PcctoolError, UsageError
+from pcctool.formats.catalogue import is_stream_file
 
-_ROWS = {  # each figure's name, and its meaning
-    "chamfer_l1": ("Chamfer L1", "mean distance, averaged over both directions"),
-    "chamfer_l2": ("Chamfer L2", "mean squared distance, summed over both directions"),
-    "hausdorff": ("Hausdorff", "largest distance"),
-    "f_score": ("F-score", "within {threshold:.4g}: precision {precision:.4f}, recall {recall:.4f}"),
-    "d1_psnr": ("D1 PSNR", "dB, point to point: RMS {d1_rms:.4g}, peak {peak:.6g}"),
-    "d2_psnr": ("D2 PSNR", "dB, point to plane: RMS {d2_rms:.4g}"),
-    "density": ("Density", "within {density_radius:.4g}; counts alone {density_counts:.4f}"),
-    "colour_rms": ("Colour", "RMS of 255; luma PSNR {luma_psnr:.2f} dB"),
-}
+if TYPE_CHECKING:
+    from pcctool.comparison.pairs import Pair
+    from pcctool.datasets import Source
+
+_DATASETS = "Data sets"
 
 
 def _distance(help: str) -> Any:
@@ -29,13 +28,30 @@ def _distance(help: str) -> Any:
 
 
 def compare(
-    a: Annotated[str, typer.Argument(metavar="A", help="The reference: a cloud, a stream or a folder.")],
-    b: Annotated[str, typer.Argument(metavar="B", help="What is measured against it.")],
-    threshold: Annotated[float | None, _distance("For the F-score; by default 1% of A's diagonal.")] = None,
+    a: Annotated[str, typer.Argument(metavar="A", help="The reference: a cloud, mesh, stream, folder or data set.")],
+    b: Annotated[str | None, typer.Argument(metavar="B", help="What is measured against it.")] = None,
+    threshold: Annotated[float | None, _distance("For the F-score; 1% of A's diagonal, or 0.01 on ShapeNet.")] = None,
     peak: Annotated[float | None, _distance("For PSNR; by default the longest side of A.")] = None,
     density_radius: Annotated[float | None, _distance("By default 4 times A's point spacing.")] = None,
+    vertices: Vertices = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON line for each pair.")] = False,
-    weights: StreamWeights = None,
+    weights: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="For streams that were encoded with them, or for --complete."),
+    ] = None,
+    device: Annotated[DeviceName, typer.Option(help="Where neighbours are searched for.")] = DeviceName.auto,
+    complete: Annotated[
+        bool, typer.Option("--complete", help="In place of B, complete A's partial scans.", rich_help_panel=_DATASETS)
+    ] = False,
+    by_category: Annotated[
+        bool | None,
+        typer.Option(
+            "--by-category/--by-file",
+            help="What a row of the table is; by default a category, for data sets.",
+            rich_help_panel=_DATASETS,
+            show_default=False,
+        ),
+    ] = None,
 ) -> None:
     """Measure how close B is to A: Chamfer, F-score, Hausdorff, D1 and D2 PSNR, density and colour.
 
@@ -44,59 +60,100 @@ def compare(
     pcctool compare scan.ply scan.pcc
 
     pcctool compare truth/ completed/ --threshold 0.01 --json
-    """
-    from pcctool import comparison
 
-    folders = [name != "-" and Path(name).is_dir() for name in (a, b)]
-    if a == b == "-" or (folders[0] != folders[1] and Path(a).exists() and Path(b).exists()):
-        raise UsageError("compare takes two files or two folders, and standard input only once")
-    results, failed = [], False
-    for reference, other, problem in pair_folders(a, b) if all(folders) else [Pair(a, b)]:
-        record: dict[str, Any] = {"reference": reference, "input": other, "status": "done"}
-        try:
-            if reference is None or other is None:
-                raise PcctoolError(problem)
-            clouds = read_any(reference, weights), read_any(other, weights)
-            record |= asdict(comparison.compare(*clouds, threshold=threshold, peak=peak, density_radius=density_radius))
+    pcctool compare ShapeNetCompletion/test --complete --weights GRNet-ShapeNet.pth
+    """
+    from pcctool.comparison import check_distances
+    from pcctool.comparison.pairs import pair_up, pair_views
+    from pcctool.ops.device import choose_device
+
+    if complete == (b is not None):
+        raise UsageError("give either B, which is measured against A, or --complete if A is a data set (see --help)")
+    check_distances(threshold=threshold, peak=peak, density_radius=density_radius)
+    choose_device(device.value, cpu_seconds=0)  # a GPU that cannot be used is one error, and not one for each pair
+    pairing = pair_views(a) if b is None else pair_up(a, b)
+    for remark in pairing.remarks:
+        say(f"warning: {remark}")
+    by_category = pairing.by_category if by_category is None else by_category
+    judge = _Judge(threshold, peak, density_radius, device.value, weights, vertices, brief=by_category and not as_json)
+    if complete:
+        from pcctool.comparison.completers import completer
+
+        judge = replace(judge, completer=completer(weights, device.value, len(pairing.pairs)))
+
+    results = []
+    for pair in _with_progress(pairing.pairs, shown=not as_json):
+        record = judge.record(pair)
+        if record["status"] == "done":
             results.append(record)
-        except UsageError:
-            raise
-        except PcctoolError as error:
-            say(f"error: {error}")
-            record, failed = record | {"status": "failed", "error": str(error)}, True
+        else:
+            say(f"error: {record['error']}")
         if as_json:
             print_json(record)
     if results and not as_json:
-        _print_table(_folder_rows(results, b) if all(folders) else _pair_rows(results[0]))
-    raise typer.Exit(int(failed))
+        if by_category:
+            print_table(category_rows(results))
+        else:
+            print_table(
+                file_rows(results, b or a) if pairing.by_category or Path(a).is_dir() else pair_rows(results[0])
+            )
+    raise typer.Exit(int(len(results) < len(pairing.pairs)))
 
 
-def _pair_rows(result: dict[str, Any]) -> list[list[str]]:
-    return [
-        ["Points", f"{result['points']:,}", f"against {result['reference_points']:,} in the reference"],
-        *(
-            [name, f"{result[key]:.5g}", meaning.format(**result)]
-            for key, (name, meaning) in _ROWS.items()
-            if result[key] is not None
-        ),
-    ]
+@dataclass(frozen=True)
+class _Judge:
+    threshold: float | None
+    peak: float | None
+    density_radius: float | None
+    device: str
+    weights: Path | None
+    vertices: bool
+    brief: bool  # only the figures of the table by category are wanted
+    completer: Callable[[Any], Any] | None = None
+
+    def record(self, pair: "Pair") -> Record:
+        """Return the JSON line of a pair, whether or not it can be measured."""
+        record: Record = {"reference": pair.reference and str(pair.reference), "input": pair.other and str(pair.other)}
+        record |= {"category": pair.category} if pair.category else {}
+        try:
+            if pair.reference is None or pair.other is None:
+                raise PcctoolError(pair.problem)
+            return record | {"status": "done"} | self._figures(pair.reference, pair.other, pair.threshold)
+        except UsageError:
+            raise
+        except PcctoolError as error:
+            return record | {"status": "failed", "error": str(error)}
+
+    def _figures(self, reference: "Source", other: "Source", usual_threshold: float | None) -> Record:
+        from pcctool import comparison
+
+        a, b = self._read(reference, other)
+        threshold = self.threshold or usual_threshold
+        try:
+            b = self.completer(b) if self.completer else b
+            if self.brief:
+                return comparison.completion_scores(a, b, threshold, self.device)
+            lengths = {"threshold": threshold, "peak": self.peak, "density_radius": self.density_radius}
+            return asdict(comparison.compare(a, b, **lengths, device=self.device))
+        except PcctoolError as error:
+            raise type(error)(f"{other}: {error}") from error
+
+    def _read(self, *sources: "Source") -> list[Any]:
+        """A stream codes points, so a PLY file with faces is compared with its stream by its vertices."""
+        vertices = self.vertices or self.completer is not None
+        paths = [Path(source.path) for source in sources]
+        if any(path.suffix.lower() == ".ply" for path in paths):
+            vertices |= any(os.access(path, os.R_OK) and path.is_file() and is_stream_file(path) for path in paths)
+        return [
+            read_geometry(source.path, self.weights, vertices=vertices) if source.row is None else source.read()
+            for source in sources
+        ]
 
 
-def _folder_rows(results: list[dict[str, Any]], folder: str) -> list[list[str]]:
-    columns = [["File", *(str(Path(result["input"]).relative_to(folder)) for result in results), "Mean"]]
-    for key, (name, _) in _ROWS.items():
-        if known := [result[key] for result in results if result[key] is not None]:
-            values = [*(result[key] for result in results), fmean(known)]
-            columns.append([name, *("-" if value is None else f"{value:.4g}" for value in values)])
-    return [list(row) for row in zip(*columns, strict=True)]
-
-
-def _print_table(rows: list[list[str]]) -> None:
+def _with_progress(pairs: "list[Pair]", shown: bool) -> "Iterable[Pair]":
+    if not (shown and len(pairs) > 1 and sys.stderr.isatty()):
+        return pairs
     from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    from rich.progress import track
 
-    table = Table.grid(padding=(0, 2))
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    Console(width=10_000).print(table)  # figures are never cut to fit
+    return track(pairs, "", console=Console(stderr=True), transient=True)

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from pcctool.atomic import atomic_write, refuse_existing
-from pcctool.cli.inputs import StreamWeights, read_any
+from pcctool.cli.geometry import Vertices, read_geometry
+from pcctool.cli.inputs import StreamWeights
 from pcctool.cli.report import printable, say
 from pcctool.errors import UsageError
 
@@ -17,14 +18,18 @@ _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
 
 
 def view(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Clouds or streams; - is standard input.")],
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Clouds, meshes or streams; - is stdin.")],
     output: Annotated[
         str | None, typer.Option("--output", "-o", metavar="PICTURE", help="A PNG, JPEG or WebP file; - is stdout.")
     ] = None,
     colour: Annotated[
         str | None, typer.Option("--colour", "--color", metavar="FIELD", help="Colour by a field such as z, or rgb.")
     ] = None,
-    reference: Annotated[str | None, typer.Option(metavar="FILE", help="Colour by distance to this cloud.")] = None,
+    reference: Annotated[str | None, typer.Option(metavar="FILE", help="Colour by distance to this one.")] = None,
+    number: Annotated[
+        int | None, typer.Option("--object", metavar="ID", help="Show only the object with this object_id.")
+    ] = None,
+    vertices: Vertices = False,
     up: Annotated[str, typer.Option(metavar="AXIS", help="Which way is up, such as y or -y.")] = "z",
     angle: Annotated[
         list[str] | None,
@@ -38,15 +43,18 @@ def view(
     force: Annotated[bool, typer.Option("--force", help="Replace the picture.", rich_help_panel=_PICTURE)] = False,
     weights: StreamWeights = None,
 ) -> None:
-    """Draw clouds side by side. Without -o, a window opens if there is a display; otherwise scan.ply gives scan.png.
+    """Draw clouds and meshes side by side. Without -o, a window opens or, with no display, scan.ply gives scan.png.
 
     Examples:
 
     pcctool view scan.ply scan.completed.ply -o before-after.png
 
     pcctool view scan.pcc --reference scan.ply --angle 30,60 -o error.png
+
+    pcctool view street.completed.ply --object 3 -o car.png
     """
     from pcctool.viewing import picture, window
+    from pcctool.viewing.objects import one_object
 
     if colour and reference:
         raise UsageError("--colour and --reference each choose the colours; give one of them")
@@ -57,8 +65,9 @@ def view(
         output = "-" if files[0] == "-" else f"{Path(files[0]).parent / Path(files[0]).stem}.png"
     format = None if output is None else _picture_format(output, force)
 
-    clouds = [read_any(name, weights) for name in files]
-    truth = read_any(reference, weights) if reference else None
+    clouds = [read_geometry(name, weights, vertices=vertices) for name in files]
+    clouds = clouds if number is None else one_object(clouds, number)
+    truth = read_geometry(reference, weights, vertices=vertices) if reference else None
     names = [printable(name) for name in label or files]
     if output is None:
         window.show(clouds, ", ".join(names), colour=colour, reference=truth, up=up)

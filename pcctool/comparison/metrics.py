@@ -1,4 +1,4 @@
-"""Distances between two clouds, on finite float64 arrays. A is the reference, and B is judged against it."""
+"""Figures of the distances between two clouds. A is the reference, and B is judged against it."""
 
 from __future__ import annotations
 
@@ -9,32 +9,33 @@ from typing import NamedTuple
 import numpy as np
 
 from pcctool.ops.neighbours import NeighbourIndex, nearest, plane_normals
+from pcctool.runtime.threads import map_in_threads
 
 NORMAL_NEIGHBOURS = 12
-DENSITY_NEIGHBOURS = 100
-DENSITY_PROBES = 20_000  # in larger clouds the density metric averages over a random sample of this size
+NORMALS_AT_ONCE = 20_000
 LUMA = np.array([0.2126, 0.7152, 0.0722])  # ITU-R BT.709
 
 
-class Density(NamedTuple):
-    total: float  # as in the D-PCC paper (He et al. 2022)
-    counts: float  # its first term alone, which isolated points do not swamp
+class Errors(NamedTuple):
+    """Mean squared errors, each in the worse direction."""
+
+    d1: float  # point to point
+    d2: float  # point to plane
+    rgb: float | None = None  # of a channel, on a scale of 255
+    luma: float | None = None
 
 
 @dataclass(frozen=True)
 class Match:
-    """Two clouds, with each point's distance to the other cloud and its nearest point there."""
+    """Each point's distance to the other cloud."""
 
-    a: np.ndarray  # (N, 3)
-    b: np.ndarray  # (M, 3)
     a_distances: np.ndarray  # (N,)
-    a_nearest: np.ndarray  # (N,) rows of b
     b_distances: np.ndarray  # (M,)
-    b_nearest: np.ndarray  # (M,) rows of a
 
     @classmethod
     def of(cls, a: np.ndarray, b: np.ndarray) -> Match:
-        return cls(a, b, *(result[:, 0] for result in (*nearest(a, b), *nearest(b, a))))
+        """Match finite float64 points (N, 3) and (M, 3)."""
+        return cls(*map_in_threads(lambda clouds: nearest(*clouds)[0][:, 0], [(a, b), (b, a)]))
 
     def chamfer_l1(self) -> float:
         """The average of the two mean distances."""
@@ -42,7 +43,7 @@ class Match:
 
     def chamfer_l2(self) -> float:
         """The sum of the two mean squared distances."""
-        return _mean_square(self.a_distances) + _mean_square(self.b_distances)
+        return mean_square(self.a_distances) + mean_square(self.b_distances)
 
     def hausdorff(self) -> float:
         return float(max(self.a_distances.max(), self.b_distances.max()))
@@ -54,34 +55,12 @@ class Match:
 
     def d1_error(self) -> float:
         """The mean squared point-to-point distance, in the worse direction."""
-        return max(_mean_square(self.a_distances), _mean_square(self.b_distances))
+        return max(mean_square(self.a_distances), mean_square(self.b_distances))
 
-    def d2_error(self, normals: np.ndarray) -> float:
-        """The mean squared point-to-plane distance, in the worse direction. B borrows A's nearest unit normals."""
-        borrowed = normals[self.b_nearest]
-        return max(
-            _mean_square(np.vecdot(self.a - self.b[self.a_nearest], borrowed[self.a_nearest])),
-            _mean_square(np.vecdot(self.b - self.a[self.b_nearest], borrowed)),
-        )
 
-    def density(self, radius: float, distance_weight: float = 1e-4) -> Density:
-        """Compare the number of points within `radius`, and their mean distance, at nearest points of the clouds."""
-        a_index, b_index = NeighbourIndex(self.a, DENSITY_NEIGHBOURS), NeighbourIndex(self.b, DENSITY_NEIGHBOURS)
-        errors = np.zeros(2)
-        for points, index, others, other_index, partners in (
-            (self.a, a_index, self.b, b_index, self.a_nearest),
-            (self.b, b_index, self.a, a_index, self.b_nearest),
-        ):
-            rows = np.sort(np.random.default_rng(0).choice(len(points), min(len(points), DENSITY_PROBES), False))
-            own, theirs = _crowding(index, points[rows], radius), _crowding(other_index, others[partners[rows]], radius)
-            errors += np.mean(np.abs(theirs - own) / (theirs + 1e-8), axis=1)
-        return Density(float(errors[0] + distance_weight * errors[1]), float(errors[0]))
-
-    def colour_errors(self, a_colours: np.ndarray, b_colours: np.ndarray) -> tuple[float, float]:
-        """Return the mean squared error of RGB (N, 3), (M, 3) per channel and of luma, each in the worse direction."""
-        a_colours, b_colours = _merge_duplicates(self.a, a_colours), _merge_duplicates(self.b, b_colours)
-        errors = a_colours - b_colours[self.a_nearest], b_colours - a_colours[self.b_nearest]
-        return max(map(_mean_square, errors)), max(_mean_square(error @ LUMA) for error in errors)
+def colour_errors(*differences: np.ndarray) -> tuple[float, float]:
+    """Return the mean squared error of a channel and of luma, each in the worse of the RGB differences (N, 3)."""
+    return max(map(mean_square, differences)), max(mean_square(each @ LUMA) for each in differences)
 
 
 def psnr(signal: float, mean_squared_error: float) -> float:
@@ -89,31 +68,14 @@ def psnr(signal: float, mean_squared_error: float) -> float:
     return 10 * math.log10(signal / mean_squared_error) if mean_squared_error else math.inf
 
 
-def unit_normals(points: np.ndarray, given: np.ndarray | None) -> np.ndarray:
-    """Return the given normals at length 1, with planes fitted to the neighbours where they are absent or unusable."""
-    normals = np.zeros_like(points) if given is None else np.nan_to_num(given.astype(np.float64), posinf=0, neginf=0)
-    missing = np.flatnonzero(~normals.any(axis=1))
-    if len(missing):
-        index = NeighbourIndex(points, NORMAL_NEIGHBOURS)
-        for rows in np.array_split(missing, len(missing) // 50_000 + 1):
-            normals[rows] = plane_normals(points[index.query(points[rows])[1]])
-    return normals / np.linalg.norm(normals, axis=1, keepdims=True)
-
-
-def _mean_square(values: np.ndarray) -> float:
+def mean_square(values: np.ndarray) -> float:
     return float(np.mean(np.square(values)))
 
 
-def _crowding(index: NeighbourIndex, points: np.ndarray, radius: float) -> np.ndarray:
-    """Return (2, N): how many neighbours lie within the radius, and their mean distance where the radius is 0.15."""
-    distances = index.query(points)[0]
-    within = distances <= radius
-    counts = within.sum(axis=1)
-    return np.stack([counts, distances.sum(axis=1, where=within) / counts * (0.15 / radius)])
+def fitted_normals(at: np.ndarray, points: np.ndarray, index: NeighbourIndex) -> np.ndarray:
+    """Return unit normals, of either sign, of planes through the indexed points that are nearest to each of `at`."""
 
+    def fit(some: np.ndarray) -> np.ndarray:
+        return plane_normals(points.take(index.query(some, NORMAL_NEIGHBOURS)[1], axis=0))
 
-def _merge_duplicates(points: np.ndarray, colours: np.ndarray) -> np.ndarray:
-    """Give coinciding points their mean colour, so that it does not matter which of them a search finds."""
-    group = nearest(points, points)[1][:, 0]
-    sizes = np.bincount(group)[group]
-    return np.stack([np.bincount(group, channel)[group] / sizes for channel in colours.T], axis=1)
+    return np.concatenate(map_in_threads(fit, np.array_split(at, len(at) // NORMALS_AT_ONCE + 1)))

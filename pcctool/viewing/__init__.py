@@ -1,1 +1,1 @@
-"""Pictures of point clouds, drawn without a display, OpenGL or a GPU."""
+"""Pictures of point clouds and meshes, drawn without a display, OpenGL or a GPU."""

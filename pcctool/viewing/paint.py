@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pcctool.cloud import PointCloud
-from pcctool.comparison import colours_of
+from pcctool.comparison.geometry import Geometry, colours_of
+from pcctool.comparison.surfaces import surface_of
 from pcctool.errors import PcctoolError
 from pcctool.formats.names import resolve
-from pcctool.ops.neighbours import NeighbourIndex
 
 Colour = tuple[int, int, int]
 MEASURED, GENERATED, UNKNOWN = (104, 156, 222), (255, 164, 64), (190, 190, 190)
@@ -28,14 +28,14 @@ class Paint:
     span: tuple[float, float] | None = None  # the values at the ends of the ramp
 
 
-def paint(clouds: Sequence[PointCloud], colour: str | None = None, reference: PointCloud | None = None) -> Paint:
+def paint(clouds: Sequence[PointCloud], colour: str | None = None, reference: Geometry | None = None) -> Paint:
     """Colour clouds on one scale: by distance to a reference, by a field, or by their own colours ("rgb").
 
     With neither, generated points stand out from measured ones if there are any, and otherwise own colours show.
     """
     if reference is not None:
-        index = NeighbourIndex(reference.xyz)
-        distances = [index.query(cloud.xyz)[0][:, 0] for cloud in clouds]
+        surface = surface_of(reference)
+        distances = [np.linalg.norm(cloud.xyz - surface.closest(cloud.xyz).points, axis=1) for cloud in clouds]
         return _by_ramp(distances, "distance to the reference", low=0.0)
     if colour in (None, "generated") and any("generated" in cloud.fields for cloud in clouds):
         flags = [cloud.fields.get("generated", np.zeros(len(cloud))).reshape(len(cloud), -1)[:, :1] for cloud in clouds]

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from pcctool.cloud import PointCloud, axis_direction
-from pcctool.comparison import finite_part
+from pcctool.cloud import axis_direction
+from pcctool.comparison.geometry import Geometry, Mesh, cloud_in, geometry_of
 from pcctool.errors import UsageError
+from pcctool.viewing.mesh_render import LitMesh
 from pcctool.viewing.paint import Paint, paint, ramp
-from pcctool.viewing.render import Camera, LitCloud, view_axes
+from pcctool.viewing.render import Camera, LitCloud, Sky, view_axes
 
 ANGLES = ((-60.0, 25.0), (60.0, 25.0), (180.0, 25.0))
 MOST_POINTS = 400_000  # more than a panel can show
@@ -30,21 +31,23 @@ def picture(
     up: str = "z",
     size: int = 480,
 ) -> Image.Image:
-    """Draw clouds side by side, with a row for each (azimuth, elevation); the views of a single cloud share one row.
+    """Draw clouds and meshes side by side, with a row for each (azimuth, elevation); a single one's share one row.
 
     `size` is the longer side of a panel in pixels. Clouds that occupy the same space are drawn at one scale.
     """
     if not 0 < len(clouds) * len(angles) * size**2 <= MOST_PIXELS:
         raise UsageError(f"a picture holds 1 to {MOST_PIXELS:,} pixels; lower --size, or give fewer files or angles")
     upright, views = upright_axes(up), [view_axes(*angle) for angle in angles]
-    shown = [_thinned(finite_part(cloud)) for cloud in clouds]
-    colouring = paint(shown, colour, None if reference is None else finite_part(reference))
-    points = [cloud.xyz @ upright.T for cloud in shown]
+    shown = [_thinned(geometry_of(cloud)) for cloud in clouds]
+    colouring = paint([cloud_in(each) for each in shown], colour, None if reference is None else geometry_of(reference))
+    points = [cloud_in(each).xyz @ upright.T for each in shown]
+    cores = [own if isinstance(each, Mesh) else _without_strays(own) for each, own in zip(shown, points, strict=True)]
     panels = []
-    for own, colours, frame in zip(points, colouring.colours, _frames(points), strict=True):
+    for each, own, colours, frame in zip(shown, points, colouring.colours, _frames(cores), strict=True):
         centre = (frame.min(axis=0) + frame.max(axis=0)) / 2
         reach = float(np.linalg.norm(frame - centre, axis=1).max()) or 1.0
-        lit = LitCloud(own, colours, centre, reach)
+        sky = Sky(centre, reach)
+        lit = LitMesh(own, each.triangles, colours, sky) if isinstance(each, Mesh) else LitCloud(own, colours, sky)
         panels.append([Image.fromarray(lit.draw(camera)) for camera in _cameras(frame, reach, views, size)])
     return _sheet(panels, names, colouring, size)
 
@@ -56,19 +59,20 @@ def upright_axes(up: str) -> np.ndarray:
     return np.stack([across, np.cross(top, across), top])
 
 
-def _thinned(cloud: PointCloud) -> PointCloud:
-    if len(cloud) <= MOST_POINTS:
+def _thinned(cloud: Geometry) -> Geometry:
+    if isinstance(cloud, Mesh) or len(cloud) <= MOST_POINTS:
         return cloud
     return cloud.take(np.sort(np.random.default_rng(0).choice(len(cloud), MOST_POINTS, replace=False)))
 
 
-def _frames(clouds: list[np.ndarray]) -> list[np.ndarray]:
-    """Return for each cloud the points that its panels must hold: not far strays, and the others' if they overlap."""
-    cores = []
-    for points in clouds:
-        low, high = np.percentile(points, (1, 99), axis=0, method="nearest")
-        margin = 0.25 * (high - low).max()
-        cores.append(points[((points >= low - margin) & (points <= high + margin)).all(axis=1)])
+def _without_strays(points: np.ndarray) -> np.ndarray:
+    low, high = np.percentile(points, (1, 99), axis=0, method="nearest")
+    margin = 0.25 * (high - low).max()
+    return points[((points >= low - margin) & (points <= high + margin)).all(axis=1)]
+
+
+def _frames(cores: list[np.ndarray]) -> list[np.ndarray]:
+    """Return for each cloud the points that its panels must hold: its own, and the others' if they overlap."""
     together = np.concatenate(cores)
     overlap = (np.max([core.min(axis=0) for core in cores], 0) <= np.min([core.max(axis=0) for core in cores], 0)).all()
     comparable = np.ptp(together, axis=0).max() <= 4 * min(np.ptp(core, axis=0).max() for core in cores)

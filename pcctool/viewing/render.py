@@ -12,13 +12,14 @@ import numpy as np
 
 from pcctool.ops.neighbours import nearest, plane_normals
 from pcctool.runtime.jit import jit
-from pcctool.runtime.threads import in_threads
+from pcctool.runtime.threads import map_in_threads
 
 LIGHTS = 48
 SHADOW_MAP = 384  # pixels a side
 SUPERSAMPLING = 2
 KEY_LIGHT = np.array([-0.45, 0.7, 0.55])  # from the camera's upper left
 GAMMA = 2.2
+GOLDEN_ANGLE = 137.508  # degrees between lights, which spreads them evenly
 
 
 class Camera(NamedTuple):
@@ -33,6 +34,10 @@ class Camera(NamedTuple):
         pixels = (points - self.centre) @ (self.axes.T * [self.scale, -self.scale, self.scale])
         return pixels + np.array([self.width / 2, self.height / 2, 0])
 
+    def supersampled(self) -> Camera:
+        width, height = SUPERSAMPLING * self.width, SUPERSAMPLING * self.height
+        return self._replace(scale=SUPERSAMPLING * self.scale, width=width, height=height)
+
 
 def view_axes(azimuth: float, elevation: float) -> np.ndarray:
     """Return the axes of a camera `azimuth` degrees from +x towards +y, and `elevation` degrees above the horizon."""
@@ -42,40 +47,55 @@ def view_axes(azimuth: float, elevation: float) -> np.ndarray:
     return np.stack([right, np.cross(towards, right), towards])
 
 
-class LitCloud:
-    """Finite points (N, 3) with sRGB colours (N, 3), of which the ball of radius `reach` round `centre` is in view."""
+class Sky:
+    """Lights from all round, each with the camera of its shadow map, for the ball of radius `reach` round `centre`."""
 
-    def __init__(self, points: np.ndarray, colours: np.ndarray, centre: np.ndarray, reach: float) -> None:
-        self.points, self.albedo = points, (colours / 255) ** GAMMA
+    def __init__(self, centre: np.ndarray, reach: float) -> None:
+        steps = np.arange(LIGHTS) + 0.5
+        spiral = map(view_axes, GOLDEN_ANGLE * steps, np.degrees(np.arcsin(2 * steps / LIGHTS - 1)))
+        self.reach = reach
+        self.lamps = [Camera(axes, centre, SHADOW_MAP / (2 * reach), SHADOW_MAP, SHADOW_MAP) for axes in spiral]
+        self._directions = np.array([lamp.axes[2] for lamp in self.lamps], np.float32)
+
+    def brightness(self, normals: np.ndarray, reached: np.ndarray, axes: np.ndarray) -> np.ndarray:
+        """Light spots with normals (N, 3) that face a camera with these axes, given which lights reach each (L, N)."""
+        towards_key = np.maximum(self._directions @ (KEY_LIGHT @ axes), 0)
+        power = 0.12 + towards_key**4
+        power /= power @ towards_key  # an open surface facing the key light gets 1
+        direct = np.zeros(len(normals), np.float32)
+        for direction, share, lit in zip(self._directions, power.astype(np.float32), reached, strict=True):
+            direct += np.maximum(normals @ direction, 0) * (share * np.float32(0.2) + share * np.float32(0.8) * lit)
+        return 0.13 + 1.15 * direct
+
+
+def developed(image: np.ndarray, nearness: np.ndarray) -> np.ndarray:
+    """Turn a supersampled image in linear light into sRGB bytes at its final size, with outlines."""
+    covered = np.isfinite(nearness)
+    image = (image * np.where(covered, _outlines(nearness, covered), 1)[..., None]).clip(0, 1) ** (1 / GAMMA)
+    blocks = image.reshape(len(image) // SUPERSAMPLING, SUPERSAMPLING, -1, SUPERSAMPLING, 3)
+    return np.rint(255 * blocks.mean(axis=(1, 3))).astype(np.uint8)
+
+
+class LitCloud:
+    """Finite points (N, 3) with sRGB colours (N, 3)."""
+
+    def __init__(self, points: np.ndarray, colours: np.ndarray, sky: Sky) -> None:
+        self.points, self.albedo, self.sky = points, (colours / 255) ** GAMMA, sky
         distances, neighbours = nearest(points, points, 14)
         self.neighbours, radii = neighbours, 0.32 * distances[:, -1][neighbours].mean(axis=1)
-        self.radii = np.minimum(radii, min(2 * np.median(radii), reach / 50))
+        self.radii = np.minimum(radii, min(2 * np.median(radii), sky.reach / 50))
         self.normals = plane_normals(points[neighbours]).astype(np.float32)
-        steps = np.arange(LIGHTS) + 0.5
-        lamps = list(map(view_axes, 137.508 * steps, np.degrees(np.arcsin(2 * steps / LIGHTS - 1))))  # evenly spread
-        self.lights = np.array([axes[2] for axes in lamps], np.float32)
-        self.reached = np.empty((LIGHTS, len(points)), bool)
-
-        def cast_shadows(first: int, last: int) -> None:
-            for light in range(first, last):
-                camera = Camera(lamps[light], centre, SHADOW_MAP / (2 * reach), SHADOW_MAP, SHADOW_MAP)
-                self.reached[light] = self._seen_from(camera)
-
-        in_threads(cast_shadows, LIGHTS)
+        self.reached = np.array(map_in_threads(self._seen_from, sky.lamps))
 
     def draw(self, camera: Camera) -> np.ndarray:
         """Return the view as (height, width, 3) sRGB bytes on white."""
-        width, height = SUPERSAMPLING * camera.width, SUPERSAMPLING * camera.height
-        fine = camera._replace(scale=SUPERSAMPLING * camera.scale, width=width, height=height)
+        fine = camera.supersampled()
         pixels = fine.project(self.points)
         nearness, owner = self._rasterise(fine, pixels, least_radius=1.2)
         colours = np.vstack([self.albedo * self._brightness(camera.axes)[:, None], np.ones(3)]).astype(np.float32)
-        shade = np.where(owner < 0, 1, _outlines(nearness, owner >= 0))
-        shade[owner >= 0] *= _roundness(pixels, self.radii * fine.scale, nearness, owner)
-        image = colours[owner] * shade[..., None]
-        image = image.clip(0, 1) ** (1 / GAMMA)
-        image = image.reshape(camera.height, SUPERSAMPLING, camera.width, SUPERSAMPLING, 3).mean(axis=(1, 3))
-        return np.rint(255 * image).astype(np.uint8)
+        shade = np.ones_like(nearness)
+        shade[owner >= 0] = _roundness(pixels, self.radii * fine.scale, nearness, owner)
+        return developed(colours[owner] * shade[..., None], nearness)
 
     def _rasterise(self, camera: Camera, pixels: np.ndarray, least_radius: float) -> tuple[np.ndarray, np.ndarray]:
         nearness = np.full((camera.height, camera.width), -np.inf, np.float32)
@@ -92,10 +112,7 @@ class LitCloud:
 
     def _brightness(self, axes: np.ndarray) -> np.ndarray:
         normals = np.where((self.normals @ axes[2] < 0)[:, None], -self.normals, self.normals)
-        power = 0.12 + np.maximum(self.lights @ (KEY_LIGHT @ axes), 0) ** 4
-        power /= power @ np.maximum(self.lights @ (KEY_LIGHT @ axes), 0)  # an open surface facing the key light gets 1
-        direct = np.maximum(self.lights @ normals.T, 0) * (np.float32(0.2) + np.float32(0.8) * self.reached)
-        own = 0.13 + 1.15 * power.astype(np.float32) @ direct
+        own = self.sky.brightness(normals, self.reached, axes)
         return 0.4 * own + 0.6 * own[self.neighbours[:, :8]].mean(axis=1)  # evens out the noise of the normals
 
 

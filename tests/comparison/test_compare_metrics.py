@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from pcctool import PcctoolError, PointCloud, compare
-from pcctool.comparison.metrics import Match, psnr
+from pcctool.comparison.density import NEIGHBOURS, Indexed, density_error
+from pcctool.comparison.metrics import LUMA, Match
+from pcctool.ops.neighbours import NeighbourIndex
 
 VECTORS = dict(np.load(Path(__file__).parent / "data" / "metrics.npz"))
 PLANE = np.mgrid[0:11, 0:11, 0:1].reshape(3, -1).T.astype(float)
@@ -82,12 +84,69 @@ def test_matches_grnets_metrics():
 @pytest.mark.parametrize(("name", "distance_weight"), [("shapenet", 1e-4), ("semantickitti", 1e-5)])
 def test_matches_dpccs_metrics(name, distance_weight):
     vectors = {key.removeprefix(f"{name}."): value.astype(float) for key, value in VECTORS.items()}
-    match = Match.of(vectors["block"][:, :3], vectors["dec2.xyz"])
-    d2_psnr = psnr(3 * vectors["metric.peak"] ** 2, match.d2_error(vectors["block"][:, 3:]))
-    actual = match.chamfer_l2(), d2_psnr, match.density(0.15, distance_weight).total
-    assert actual == pytest.approx(
-        [float(vectors[f"metric.{key}"]) for key in ("chamfer", "psnr", "density")], rel=1e-3
+    clouds = vectors["block"][:, :3], vectors["dec2.xyz"]
+    density = density_error(
+        *(Indexed(each, NeighbourIndex(each, NEIGHBOURS)) for each in clouds), 0.15, distance_weight
     )
+    expected = [float(vectors[f"metric.{key}"]) for key in ("chamfer", "density")]
+    assert (Match.of(*clouds).chamfer_l2(), density.total) == pytest.approx(expected, rel=1e-3)
+
+
+def mpegs_rules(a, a_colours, normals, b, b_colours):
+    """D1, D2 and luma errors point by point, with duplicates merged and ties averaged."""
+
+    def merged(points, colours):
+        _, first, group, counts = np.unique(points, True, True, True, axis=0)
+        return first, counts, np.array([colours[group.ravel() == i].sum(axis=0) // n for i, n in enumerate(counts)])
+
+    (a_rows, a_counts, a_colours), (b_rows, b_counts, b_colours) = merged(a, a_colours), merged(b, b_colours)
+    a, normals, b = a[a_rows], normals[a_rows], b[b_rows]
+    table = np.square(a[:, None] - b).sum(axis=2)
+    onward, back = table == table.min(axis=1, keepdims=True), table.min(axis=0)[:, None] == table.T
+    lent = np.array(
+        [normals[claims if claims.any() else own].mean(0) for claims, own in zip(onward.T, back, strict=True)]
+    )
+
+    def one_way(points, colours, ties, others, their_normals, their_colours, counts):
+        for point, colour, tie in zip(points, colours, ties, strict=True):
+            blend = np.floor(np.average(their_colours[tie], 0, counts[tie]) + 0.5)
+            offsets = point - others[tie]
+            yield (
+                offsets[0] @ offsets[0],
+                np.mean(np.vecdot(offsets, their_normals[tie]) ** 2),
+                ((colour - blend) @ LUMA) ** 2,
+            )
+
+    there = one_way(a, a_colours, onward, b, lent, b_colours, b_counts)
+    here = one_way(b, b_colours, back, a, normals, a_colours, a_counts)
+    return np.maximum(np.mean(list(there), axis=0), np.mean(list(here), axis=0))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_mpegs_errors_on_voxels_with_duplicates_and_ties(seed):
+    rng = np.random.default_rng(seed)
+    a, b = rng.integers(0, 7, (250, 3)) * 2.0, rng.integers(0, 7, (rng.choice([30, 400]), 3)) * 2.0 + seed % 2
+    a_colours, b_colours = (rng.integers(0, 256, each.shape, np.uint8) for each in (a, b))
+    normals = rng.normal(size=a.shape)
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+    reference = PointCloud(coloured(a, a_colours).fields | dict(zip(("nx", "ny", "nz"), normals.T, strict=True)))
+    result = compare(reference, coloured(b, b_colours))
+    actual = result.d1_rms**2, result.d2_rms**2, 255**2 / 10 ** (result.luma_psnr / 10)
+    assert actual == pytest.approx(mpegs_rules(a, a_colours, normals, b, b_colours))
+
+
+def test_a_crowd_at_one_position_counts_once_in_d1_and_d2():
+    moved = PLANE + np.array([0, 0, 0.4])
+    crowded = compare(np.vstack([PLANE, np.full((500, 3), 50.0)]), np.vstack([moved, np.full((500, 3), 50.0)]))
+    assert (crowded.d1_rms, crowded.d2_rms) == pytest.approx([0.4 * math.sqrt(121 / 122)] * 2)
+    assert crowded.chamfer_l1 == pytest.approx(0.4 * 121 / 621)
+
+
+def test_fitted_normals_do_not_cancel_when_they_are_averaged():
+    ball = np.random.default_rng(0).normal(size=(4000, 3))
+    ball /= np.linalg.norm(ball, axis=1, keepdims=True)
+    outward = PointCloud.from_xyz(ball, **dict(zip(("nx", "ny", "nz"), ball.T, strict=True)))
+    assert compare(ball, ball[:100] * 0.9).d2_rms == pytest.approx(compare(outward, ball[:100] * 0.9).d2_rms, rel=0.01)
 
 
 def test_unusable_arguments_are_refused():

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import pcctool
-from pcctool.cli import doctor, main
+from pcctool.cli import doctor
 from pcctool.viewing import window
 from pcctool.viewing.picture import picture, span_labels, upright_axes
 
@@ -18,21 +18,9 @@ BALL /= np.linalg.norm(BALL, axis=1, keepdims=True)
 HALVES = pcctool.PointCloud.from_xyz(BALL, generated=(BALL[:, 2] > 0).astype(np.uint8))
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsysbinary):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("signal.signal", lambda *_: None)
-    monkeypatch.setattr(window, "has_display", lambda: False)
-    pcctool.write(HALVES, "ball.ply")
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["pcctool", *arguments])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        output, errors = capsysbinary.readouterr()
-        return stop.value.code, output, errors.decode()
-
-    return run
+@pytest.fixture(autouse=True)
+def ball_file(tmp_path):
+    pcctool.write(HALVES, tmp_path / "ball.ply")
 
 
 def draw(*clouds, **options):
