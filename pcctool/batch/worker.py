@@ -5,6 +5,7 @@ import pickle
 import sys
 import threading
 from collections.abc import Iterator
+from pathlib import Path
 from queue import SimpleQueue
 from typing import BinaryIO
 
@@ -20,6 +21,9 @@ def serve() -> None:
     """Work until standard input closes."""
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not land among the replies
+    # On Windows, loading NumPy's libraries looks at descriptor 0, and waits for ever if a thread is reading that pipe.
+    with Path(os.devnull).open("rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
     lock = threading.Lock()
 
     def reply(message: object) -> None:
