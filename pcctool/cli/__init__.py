@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -9,7 +10,9 @@ import typer
 from pcctool import __version__
 from pcctool.batch.pipeline import describe_error
 from pcctool.cli import compare, complete, convert, decode, doctor, encode, info, train, view
+from pcctool.cli.help import hide_python_types
 from pcctool.cli.report import announce_compilation, say
+from pcctool.cli.standard_streams import drop_unwritten_output, fill_closed_streams, flushed_output
 from pcctool.errors import UsageError
 from pcctool.runtime.interpreter import spare_collections
 from pcctool.runtime.jit import on_first_compilation
@@ -53,10 +56,18 @@ def _root(
 def main() -> None:
     """Run the command line. Whatever goes wrong ends in one message and an exit code."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, which stops the workers
+    fill_closed_streams()
+    hide_python_types()
     spare_collections()
     on_first_compilation(announce_compilation)
     try:
-        app(prog_name="pcctool")
+        with flushed_output():
+            app(prog_name="pcctool")
+    except BrokenPipeError:  # a reader such as `head` has had enough, which needs no message
+        sys.exit(1)
     except Exception as error:
-        say(f"error: {describe_error(error)}")
+        with suppress(OSError):
+            say(f"error: {describe_error(error)}")
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    finally:
+        drop_unwritten_output()
