@@ -1,7 +1,7 @@
 """On a machine with an NVIDIA GPU: the kernel tests, compute-sanitizer, and each kernel beside its plain torch form.
 
 Run `python -m benchmarks.gpu` from the repository's root. It needs torch, CuPy, NumPy, Numba and pytest; pcctool
-itself need not be installed.
+itself need not be installed, but whole commands are tested only if it is.
 """
 
 import shutil
@@ -130,7 +130,7 @@ def main() -> int:
         sys.exit(f"cannot use the GPU: {problem}")
     tests = Path(__file__).parent.parent / "tests" / "ops"
     pytest = [sys.executable, "-m", "pytest", "-q", str(tests), f"--confcutdir={tests}"]
-    passed = {"kernel tests": subprocess.call(pytest) == 0}
+    passed = {"kernel tests": subprocess.call([*pytest, "-k", "on_gpu"]) == 0}
     for tool in SANITIZERS:
         # Without torch's caching allocator, every tensor is an allocation whose bounds the sanitizer knows.
         sanitizer = ["env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1", "compute-sanitizer", f"--tool={tool}"]

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from pcctool.ops.device import current_device
+
 
 def fit_count(xyz: np.ndarray, count: int) -> np.ndarray:
     """Return `count` rows of finite (N, 3) points: a farthest-point sample, or all with evenly spread repeats."""
@@ -13,7 +15,7 @@ def fit_count(xyz: np.ndarray, count: int) -> np.ndarray:
 
     centred = xyz - xyz[0].astype(np.float64)
     unit = (centred / (np.abs(centred).max() or 1)).astype(np.float32)
-    rows = farthest_points(torch.from_numpy(unit), count).numpy()
+    rows = farthest_points(torch.from_numpy(unit).to(current_device()), count).cpu().numpy()
     repeats = np.flatnonzero(rows[1:] == 0) + 1  # once only duplicates are left, the sampler has no more to say
     unused = np.delete(np.arange(len(xyz)), rows)
     rows[repeats] = unused[_spread(len(unused), len(repeats))]

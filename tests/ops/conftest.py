@@ -12,7 +12,7 @@ from pretend_cuda import pretend_gpu
 
 import kernels_cupy
 from pcctool.ops import checks
-from pcctool.ops.device import cuda_problem
+from pcctool.ops import device as devices
 
 
 @pytest.fixture(scope="session")
@@ -28,7 +28,7 @@ def device(request, monkeypatch):
     if request.param == "on_gpu":
         if not torch.cuda.is_available():
             pytest.skip("no GPU")
-        assert cuda_problem() is None
+        assert devices.cuda_problem() is None
         return torch.device("cuda")
     if request.param != "twin":
         libraries, backwards = request.getfixturevalue("emulated_libraries"), request.param.endswith("backwards")
@@ -42,6 +42,21 @@ def gpu(emulated_libraries, monkeypatch):
     """A pretend CUDA device, whether or not the machine has a real one."""
     with pretend_gpu(emulated_libraries, monkeypatch) as pretend:
         yield pretend
+
+
+@pytest.fixture(params=["pretend", "on_gpu"])
+def launched(request, monkeypatch):
+    """Make "cuda" a pretend or a real GPU, and list the kernels that run on it after its self-check."""
+    if request.param == "pretend":
+        request.getfixturevalue("gpu")
+    elif not torch.cuda.is_available():
+        pytest.skip("no GPU")
+    assert devices.kernel_problem() is None
+    names, execute = [], kernels_cupy._execute
+    monkeypatch.setattr(
+        kernels_cupy, "_execute", lambda kernel, *rest: (names.append(kernel.name), execute(kernel, *rest))
+    )
+    return names
 
 
 @pytest.fixture

@@ -128,10 +128,10 @@ def check_generator(kwargs, for_gpu):
 
 
 class PretendGpu:
-    """`launched` has the name of each kernel run so far. Once `full` is set, allocating fails."""
+    """Once `full` is set, allocating fails."""
 
     def __init__(self, libraries):
-        self.libraries, self.launched, self.full = libraries, [], False
+        self.libraries, self.full = libraries, False
         self._lock, self._backward = threading.Lock(), threading.local()
 
     def allocate(self, on_gpu):
@@ -157,7 +157,6 @@ class PretendGpu:
         def launch(grid, block, arguments):
             assert block == (kernel.block,)
             with self._lock:  # the emulator has one set of fibers
-                self.launched.append(name)
                 cuda_emulator.run(self.libraries, False, kernel, *grid, arguments)
 
         return launch

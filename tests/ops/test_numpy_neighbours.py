@@ -29,13 +29,12 @@ def test_equals_brute_force_with_crowds_and_map_coordinates(seed):
     assert all(len(set(row)) == len(row) for row in indices)
 
 
-def test_the_gpu_gives_the_same_bits(gpu, monkeypatch):
+def test_the_gpu_gives_the_same_bits(launched, monkeypatch):
     monkeypatch.setattr(search_cuda, "NEIGHBOURS_AT_ONCE", 5000)
     searches = [awkward_search(seed) for seed in range(16)]
     with use_device("cuda"):
-        gpu.launched.clear()
         found = [nearest(*search) for search in searches]
-    assert set(gpu.launched) == {"knn_tree_double"}
+    assert set(launched) == {"knn_tree_double"}
     for search, results in zip(searches, found, strict=True):
         np.testing.assert_equal(results, nearest(*search))
 
