@@ -42,6 +42,7 @@ class _Room(NamedTuple):
     spare: np.ndarray  # as many again, for sorting them
     scratch: np.ndarray  # float32 squared distances
     pending: np.ndarray  # uint32: nodes still to visit
+    path: np.ndarray  # uint32: the nodes from the root to the last query's leaf
 
 
 def build_tree(points: np.ndarray, duplicates: int, leaf: int = LEAF) -> Tree:
@@ -70,7 +71,8 @@ def search(
 
     def search_rows(first: int, last: int) -> None:
         keys = np.empty((2, 2 * k + LEAF), np.int64)
-        room = _Room(keys[0], keys[1], np.zeros(keys.shape[1] + 64, np.float32), np.empty(MAX_DEPTH, np.uint32))
+        pending, path = np.zeros((2, MAX_DEPTH), np.uint32)
+        room = _Room(keys[0], keys[1], np.zeros(keys.shape[1] + 64, np.float32), pending, path)
         for start in range(first, last, QUERIES_AT_ONCE):
             some = rows[start : min(start + QUERIES_AT_ONCE, last)]
             _search(points.take(some, axis=0), some, tree, room, found, in_float32)
@@ -209,13 +211,37 @@ def _keep_best(keys: np.ndarray, count: int, k: int, spare: np.ndarray, scratch:
         keys[i] = spare[i]
 
 
+@jit(inline=True)
+def _descend(query: np.ndarray, at: int, tree: Tree, room: _Room, worst: int) -> int:
+    """Put in `pending` the near enough siblings of the nodes above a query's leaf, then the leaf. Return how many.
+
+    Most queries take the last one's path. The inner loop follows that, so that no level waits for the one above.
+    """
+    nodes, boxes, pending, path = tree.nodes, tree.boxes, room.pending, room.path
+    level, count = unsigned(0), unsigned(0)
+    while nodes[path[level], CHILD]:
+        node = path[level]
+        while nodes[node, CHILD]:
+            child = nodes[node, CHILD]
+            beyond = query[at, nodes[node, AXIS]] - boxes[node, SPLIT]
+            pending[count] = child + unsigned(beyond < 0)
+            count += unsigned(_pack(beyond * beyond, 0) <= worst)
+            level += unsigned(1)
+            node, near = path[level], np.uint32(child + unsigned(beyond >= 0))
+            if node != near:
+                path[level] = near
+                break
+    pending[count] = path[level]
+    return i64(count) + 1
+
+
 @jit
 def _search(
     query: np.ndarray, rows: np.ndarray, tree: Tree, room: _Room, found: tuple[np.ndarray, np.ndarray], in_float32: bool
 ) -> None:
     """Collect the keys within a bound, which starts from the previous query's neighbours and shrinks when it can."""
     cloud, xyz, order, nodes, boxes = tree
-    keys, spare, scratch, pending = room
+    keys, spare, scratch, pending, _ = room
     squared, indices = found
     k = indices.shape[1]
     for i in range(k):
@@ -226,7 +252,7 @@ def _search(
         for i in range(k):
             index = unsigned(keys[i] & 0xFFFFFFFF)
             worst = max(worst, _pack(_square(x - cloud[index, 0], y - cloud[index, 1], z - cloud[index, 2]), index))
-        pending[0], depth, count = 0, 1, 0
+        depth, count = _descend(query, at, tree, room, worst), 0
         while depth:
             depth -= 1
             node = unsigned(pending[depth])
