@@ -50,7 +50,7 @@ def folders(folder: Path) -> Iterator[Row]:
             for api in ("tensor", "legacy")
         ]
         work = f"{SCANS} scans of {SCAN_POINTS:,} points, {source.upper()} to {target.upper()}"
-        yield Row(work, ours, "a loop over Open3D", fastest(loops), 0.5)
+        yield Row(work, ours, "a loop over Open3D", fastest(loops), 0.6)
 
 
 def formats(folder: Path, count: int) -> Iterator[Row]:

@@ -17,7 +17,6 @@ from benchmarks.scans import Workload, generated_scan
 from pcctool import PointCloud
 from pcctool.formats import dumps
 from pcctool.ops.neighbours import median_spacing
-from pcctool.viewing.picture import picture
 
 USUAL = 200_000  # from here on, ten times the points should take at most twelve times as long
 LARGE = 500_000  # beyond this, to save minutes, peers are left out and the lossy modes run through the API only
@@ -31,11 +30,11 @@ class Codec(NamedTuple):
 
 
 def run(workload: Workload) -> Iterator[Row]:
-    _warm_up(generated_scan(2_000))
+    warm_up()
     before: dict[str, tuple[int, Cost]] = {}
     for label, cloud in workload.clouds():
         bound = median_spacing(cloud.xyz) / 4
-        for row in chain(_api_rows(cloud, bound), _command_rows(cloud, bound, workload)):
+        for row in chain(api_rows(cloud, bound), _command_rows(cloud, bound, workload)):
             smaller, cost = before.get(row.work, (0, row.ours))
             before[row.work] = len(cloud), row.ours
             if workload.scans is None and smaller >= USUAL and not row.peer:
@@ -43,20 +42,21 @@ def run(workload: Workload) -> Iterator[Row]:
             yield replace(row, work=f"{row.work}, {label}")
 
 
-def _warm_up(cloud: PointCloud) -> None:
+def warm_up() -> None:
+    cloud = generated_scan(2_000)
     pcctool.complete(cloud, scene=False, device="cpu")
     for ours, _ in _codecs(cloud, 1e-3):
         ours.decode(ours.encode())
-    picture([cloud], size=64)
+    pcctool.compare(cloud, cloud)
 
 
-def _api_rows(cloud: PointCloud, bound: float) -> Iterator[Row]:
+def api_rows(cloud: PointCloud, bound: float) -> Iterator[Row]:
     yield Row("complete()", time_call(lambda: pcctool.complete(cloud, scene=False, device="cpu")))
     for ours, peer in _codecs(cloud, bound):
         encoding, decoding, size = _time_codec(ours)
         note = f"{8 * size / len(cloud):.2f} bits a point"
         encoded = Row(f"encode(), {ours.name}", encoding, note=note)
-        decoded = Row(f"decode(), {ours.name}", decoding, note=f"{len(cloud) / decoding.seconds:,.0f} points/s")
+        decoded = Row(f"decode(), {ours.name}", decoding)
         if peer and len(cloud) <= LARGE:
             encoding, decoding, size = _time_codec(peer)
             note += f", against {8 * size / len(cloud):.2f}"
@@ -65,7 +65,6 @@ def _api_rows(cloud: PointCloud, bound: float) -> Iterator[Row]:
         yield from (encoded, decoded)
     moved = cloud.xyz + bound
     yield Row("compare()", time_call(lambda: pcctool.compare(cloud, moved)))
-    yield Row("picture()", time_call(lambda: picture([cloud])))
 
 
 def _time_codec(codec: Codec) -> tuple[Cost, Cost, int]:
@@ -102,6 +101,7 @@ def _draco(cloud: PointCloud, bound: float) -> Codec | None:
 def _command_rows(cloud: PointCloud, bound: float, workload: Workload) -> Iterator[Row]:
     scan, stream, output = workload.saved(cloud), workload.folder / "scan.pcc", workload.folder / "output.ply"
     yield Row("pcctool info", time_command(*PCCTOOL, "info", scan))
+    yield Row("pcctool view", time_command(*PCCTOOL, "view", scan, "--force", "-o", workload.folder / "scan.png"))
     yield Row("pcctool complete", time_command(*PCCTOOL, "complete", scan, "--object", "--force", "-o", output))
     modes: dict[str, tuple[str, ...]] = {"exact": ()}
     if len(cloud) <= LARGE:

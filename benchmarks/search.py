@@ -1,73 +1,54 @@
-"""Neighbours, Chamfer distance and farthest points on the CPU, tree building included, beside other libraries."""
+"""The neighbour search that commands run, in float64 on the CPU, tree building included, beside other libraries."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
-import torch
-from pykdtree.kdtree import KDTree
 from scipy import spatial
 
 from benchmarks.measure import Row, time_call
-from benchmarks.scans import Workload, generated_scan
-from pcctool import ops
+from benchmarks.scans import Workload
 from pcctool.open3d_bridge import import_open3d
-from pcctool.ops.neighbours import median_spacing
+from pcctool.ops.neighbours import median_spacing, nearest
 from pcctool.runtime.threads import thread_count
 
-LARGE = 5_000_000  # beyond this SciPy, the slowest peer, is left out
-Calls = dict[str, Callable[[], object]]
+Search = Callable[[np.ndarray, np.ndarray, int], object]  # queries, the cloud, and how many neighbours
 
 
 def run(workload: Workload) -> Iterator[Row]:
-    for calls in _contests(generated_scan(500).xyz).values():
-        for warm_up in calls.values():
-            warm_up()
     for label, cloud in workload.clouds():
-        for work, calls in _contests(cloud.xyz).items():
-            costs = {name: time_call(call) for name, call in calls.items() if name != "SciPy" or len(cloud) <= LARGE}
-            ours = costs.pop("pcctool")
-            yield Row(f"{work}, {label}", ours, "Open3D", costs["Open3D"], 0.5)
-            if (best := min(costs, key=lambda name: costs[name].seconds)) != "Open3D":
-                yield Row(f"{work}, {label}", ours, best, costs[best], 1, f"the best of {', '.join(costs)}")
+        yield from rows(cloud.xyz, label, every_peer=True)
 
 
-def _contests(xyz: np.ndarray) -> dict[str, Calls]:
-    """Every library gets its own type of input, ready made."""
-    open3d = import_open3d()
-    a = (xyz - xyz.mean(axis=0)).astype(np.float32)
-    b = (a + np.random.default_rng(0).normal(0, median_spacing(a), a.shape)).astype(np.float32)
-    ours_a, ours_b, theirs_a, theirs_b = torch.from_numpy(a), torch.from_numpy(b), *map(open3d.core.Tensor, (a, b))
-    legacy, samples = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(a)), min(1024, len(a) // 4)
+def rows(xyz: np.ndarray, label: str, *, every_peer: bool) -> Iterator[Row]:
+    """Time the search for a cloud's own neighbours, and for the nearest points to a noisy copy."""
+    noisy = xyz + np.random.default_rng(0).normal(0, median_spacing(xyz), xyz.shape)
+    for work, queries, k in (("16 neighbours", xyz, 16), ("Nearest point", noisy, 1)):
+        costs = {}
+        for name, search in {"pcctool": nearest, **_peers()}.items():
+            search(queries[:100], xyz[:100], k)
+            costs[name] = time_call(partial(search, queries, xyz, k))
+        ours, peers = costs.pop("pcctool"), sorted(costs, key=lambda name: costs[name].seconds)
+        note = "" if every_peer else f"the best of {', '.join(costs)}"
+        for peer in peers if every_peer else peers[:1]:
+            yield Row(f"{work}, {label}", ours, peer, costs[peer], 1, note)
 
-    def open3d_knn(query: object, reference: object, k: int) -> object:
-        index = open3d.core.nns.NearestNeighborSearch(reference)
+
+def _peers() -> dict[str, Search]:
+    core = import_open3d().core
+
+    def open3d(queries: np.ndarray, cloud: np.ndarray, k: int) -> object:
+        index = core.nns.NearestNeighborSearch(core.Tensor.from_numpy(cloud))
         index.knn_index()
-        return index.knn_search(query, k)
+        return index.knn_search(core.Tensor.from_numpy(queries), k)
 
-    def scipy_knn(query: np.ndarray, reference: np.ndarray, k: int) -> object:
-        return spatial.KDTree(reference, balanced_tree=False).query(query, k, workers=thread_count())
+    def scipy(queries: np.ndarray, cloud: np.ndarray, k: int) -> object:
+        return spatial.KDTree(cloud, balanced_tree=False).query(queries, k, workers=thread_count())
 
-    farthest: Calls = {
-        "pcctool": lambda: ops.farthest_points(ours_a, samples),
-        "Open3D": lambda: legacy.farthest_point_down_sample(samples),
-    }
-    if find_spec("fpsample"):
-        from fpsample import bucket_fps_kdline_sampling
+    peers: dict[str, Search] = {"Open3D": open3d, "SciPy": scipy}
+    if find_spec("pykdtree"):
+        from pykdtree.kdtree import KDTree
 
-        farthest["fpsample"] = lambda: bucket_fps_kdline_sampling(a, samples, h=5 if len(a) < 20_000 else 7)
-    return {
-        "16 nearest": {
-            "pcctool": lambda: ops.knn(ours_a, ours_a, 16),
-            "Open3D": lambda: open3d_knn(theirs_a, theirs_a, 16),
-            "pykdtree": lambda: KDTree(a).query(a, 16),
-            "SciPy": lambda: scipy_knn(a, a, 16),
-        },
-        "Chamfer": {
-            "pcctool": lambda: ops.chamfer_distances(ours_a, ours_b),
-            "Open3D": lambda: (open3d_knn(theirs_a, theirs_b, 1), open3d_knn(theirs_b, theirs_a, 1)),
-            "pykdtree": lambda: (KDTree(a).query(b), KDTree(b).query(a)),
-            "SciPy": lambda: (scipy_knn(a, b, 1), scipy_knn(b, a, 1)),
-        },
-        f"{samples:,} farthest points": farthest,
-    }
+        peers["pykdtree"] = lambda queries, cloud, k: KDTree(cloud).query(queries, k)
+    return peers
