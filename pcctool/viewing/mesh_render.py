@@ -8,6 +8,7 @@ from pcctool.runtime.jit import jit
 from pcctool.runtime.threads import map_in_threads
 from pcctool.viewing.render import GAMMA, Camera, Sky, developed
 
+_PIXELS_AT_ONCE = 1 << 14
 _SHADOW_LIFT = 1.5  # in pixels of a shadow map: how far off its triangle a spot is tested, lest that shadow it
 
 
@@ -23,19 +24,26 @@ class LitMesh:
         """Return the view as (height, width, 3) sRGB bytes on white."""
         fine = camera.supersampled()
         nearness, owner, weights = self._rasterise(fine)
-        covered = owner >= 0
-        corners, weights = self.triangles[owner[covered]], weights[covered].astype(np.float64)
+        image, (rows, columns) = np.ones((*owner.shape, 3), np.float32), np.nonzero(owner >= 0)
+
+        def shade(start: int) -> None:
+            some = rows[start : start + _PIXELS_AT_ONCE], columns[start : start + _PIXELS_AT_ONCE]
+            image[some] = self._colours(self.triangles[owner[some]], weights[some].astype(np.float64), camera.axes)
+
+        map_in_threads(shade, range(0, len(rows), _PIXELS_AT_ONCE))
+        return developed(image, nearness)
+
+    def _colours(self, corners: np.ndarray, weights: np.ndarray, axes: np.ndarray) -> np.ndarray:
+        """Return the light (N, 3) that reaches a camera from spots, given as corners and their weights (N, 3)."""
         first, second, third = self.vertices[corners.T]
         normals = np.cross(second - first, third - first)
         normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-300
-        normals[normals @ camera.axes[2] < 0] *= -1
+        normals[normals @ axes[2] < 0] *= -1
         spots = first + weights[:, 1:2] * (second - first) + weights[:, 2:] * (third - first)
         spots += normals * (_SHADOW_LIFT / self.sky.lamps[0].scale)
-        reached = np.array(map_in_threads(lambda light: self._reaches(light, spots), range(len(self.sky.lamps))))
-        image = np.ones((*owner.shape, 3), np.float32)
+        reached = np.array([self._reaches(light, spots) for light in range(len(self.sky.lamps))])
         albedo = np.einsum("nk,nkc->nc", weights, self.albedo[corners])
-        image[covered] = albedo * self.sky.brightness(normals.astype(np.float32), reached, camera.axes)[:, None]
-        return developed(image, nearness)
+        return albedo * self.sky.brightness(normals.astype(np.float32), reached, axes)[:, None]
 
     def _reaches(self, light: int, spots: np.ndarray) -> np.ndarray:
         reached = np.empty(len(spots), bool)
