@@ -11,7 +11,7 @@ from pcctool.cli.shared import DeviceName, file_command
 
 if TYPE_CHECKING:
     from pcctool.cloud import PointCloud
-    from pcctool.compression.encoder.options import Options
+    from pcctool.compression.encoder.options import FieldReport, Options
     from pcctool.compression.pipeline import Encoded
 
 
@@ -35,6 +35,12 @@ def encode(
     ] = False,
     keep_order: Annotated[
         bool, typer.Option("--keep-order", help="With --max-error, keep every row in its place; the file is larger.")
+    ] = False,
+    exact_fields: Annotated[
+        bool,
+        typer.Option(
+            "--exact-fields", help="With --quality, copy each field from the nearest point; the file is far larger."
+        ),
     ] = False,
     weights: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, metavar="FILE", help="Your own D-PCC weights.")
@@ -60,6 +66,7 @@ def encode(
         max_error=max_error,
         geometry_only=geometry_only,
         keep_order=keep_order,
+        exact_fields=exact_fields,
         weights=weights and weights.resolve(),
         device=device.value,
         verify=verify,
@@ -79,7 +86,19 @@ def _encode(options: "Options", source: "Input[PointCloud]") -> Result:
         parts.append(f"{facts['bits_per_point']:.3g} bits per point")
     parts += ["verified"] * options.verify
     summary = ", ".join([*parts, _outcome(source.content, encoded, options)])
+    if len(encoded.reports) > 1:
+        summary += "; " + ", ".join(map(_share, encoded.reports))
+    if encoded.reports:
+        facts["parts"] = [report._asdict() for report in encoded.reports]
     return Result(encoded.data, summary, facts | {"verified": options.verify})
+
+
+def _share(report: "FieldReport") -> str:
+    """Return such as "red/green/blue 4,944 bytes at 28.1 dB"."""
+    text = f"{'geometry' if report.names[0] == 'x' else '/'.join(report.names)} {report.bytes:,} bytes"
+    if report.psnr is not None:
+        text += f" at {report.psnr:.1f} dB"
+    return text + (f" within {report.bound:.3g}" if report.bound else "")
 
 
 def _outcome(cloud: "PointCloud", encoded: "Encoded", options: "Options") -> str:

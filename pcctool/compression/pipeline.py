@@ -13,7 +13,7 @@ import numpy as np
 from pcctool.cloud import AXES, PointCloud, as_cloud
 from pcctool.compression.encoder.modes.bounded import encode_bounded
 from pcctool.compression.encoder.modes.exact import encode_exact
-from pcctool.compression.encoder.options import Coded, Options
+from pcctool.compression.encoder.options import Coded, FieldReport, Options
 from pcctool.compression.stream import container
 from pcctool.compression.stream.decoder import read_cloud
 from pcctool.compression.stream.schema import Schema
@@ -35,6 +35,7 @@ class Encoded:
     points: int
     error: float  # the greatest with `max_error`, D1 RMS with `quality`
     decoded: PointCloud | None  # only if it was verified
+    reports: tuple[FieldReport, ...] = ()  # with `quality`, the geometry first
 
 
 def encode(
@@ -44,6 +45,7 @@ def encode(
     max_error: float | None = None,
     geometry_only: bool = False,
     keep_order: bool = False,
+    exact_fields: bool = False,
     weights: Weights = None,
     device: str = "auto",
     verify: bool = False,
@@ -52,7 +54,8 @@ def encode(
 
     `max_error` moves no point farther than that distance and keeps the other fields exact; the order may change,
     unless `keep_order` is set.
-    `quality`, 1 to 5, gives far smaller streams by D-PCC, with the bundled `weights` unless others are named.
+    `quality`, 1 to 5, gives far smaller streams by D-PCC, with the bundled `weights` unless others are named. Colour,
+    intensity and normals are then lossy too, unless `exact_fields` gives each point the values of the nearest original.
     `geometry_only` leaves out all fields but x, y and z; with `max_error` alone, points that share a cell then merge.
     `verify` decodes the stream and checks it.
     `device` runs the neighbour searches of `quality`. It changes no byte of the stream.
@@ -62,6 +65,7 @@ def encode(
         max_error=max_error,
         geometry_only=geometry_only,
         keep_order=keep_order,
+        exact_fields=exact_fields,
         weights=_path(weights),
         device=device,
         verify=verify,
@@ -79,7 +83,7 @@ def encode_cloud(cloud: PointCloud, options: Options, archive: bytes = b"") -> E
     decoded = decode(data, weights=options.weights) if options.verify else None
     if decoded is not None:
         coded.check(decoded)
-    return Encoded(data, coded.header.points, coded.error, decoded)
+    return Encoded(data, coded.header.points, coded.error, decoded, coded.reports)
 
 
 def decode(data: bytes, *, points: int | None = None, weights: Weights = None, device: str = "auto") -> PointCloud:

@@ -198,7 +198,7 @@ def test_fields_come_from_the_nearest_point():
 def test_fields_are_coded_on_anchors_as_coarse_as_the_points_allow():
     xyz = hills(3500)
     cloud = PointCloud.from_xyz(xyz, shade=(xyz[:, 2] * 800 + 128).astype(np.uint8))
-    streams = [compression.encode(cloud, quality=quality, verify=True) for quality in (1, 5)]
+    streams = [compression.encode(cloud, quality=quality, exact_fields=True, verify=True) for quality in (1, 5)]
     (coarse, _), (fine, body) = map(container.unwrap, streams)
     assert coarse.coarsening < fine.coarsening
     with pytest.raises(PcctoolError, match="damaged"):

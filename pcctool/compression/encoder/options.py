@@ -23,6 +23,7 @@ class Options:
     weights: Path | None = None
     verify: bool = False
     keep_order: bool = False
+    exact_fields: bool = False
     device: str = "cpu"
 
     def __post_init__(self) -> None:
@@ -34,6 +35,8 @@ class Options:
             raise UsageError(f"--max-error must be a distance above 0, not {self.max_error}; leave it out to be exact")
         if self.quality is not None and self.keep_order:
             raise UsageError("--quality replaces the points, so it has no --keep-order; use --max-error")
+        if self.exact_fields and self.geometry_only:
+            raise UsageError("--geometry-only leaves out the fields that --exact-fields keeps; give one of them")
         if self.weights is not None and self.quality is None:
             raise UsageError("--weights are D-PCC's, which only --quality uses; add --quality or leave them out")
 
@@ -48,6 +51,16 @@ class Options:
         return self.quality is not None or self.merges
 
 
+class FieldReport(NamedTuple):
+    """What one field cost and how near it came. The geometry, a colour and a normal each count as one."""
+
+    names: tuple[str, ...]
+    bytes: int
+    psnr: float | None = None  # of a continuous field, unless it has no error
+    copying_psnr: float | None = None  # had each point copied the nearest original's value
+    bound: float | None = None  # of a time stamp, in its own unit
+
+
 class Coded(NamedTuple):
     """A cloud in one mode."""
 
@@ -55,3 +68,4 @@ class Coded(NamedTuple):
     body: bytes
     check: Callable[[PointCloud], None]  # raises unless the decoded cloud keeps the mode's promise
     error: float = 0.0  # the greatest with `max_error`, D1 RMS with `quality`
+    reports: tuple[FieldReport, ...] = ()  # with `quality`, the geometry first

@@ -158,6 +158,7 @@ def describe(data: bytes) -> dict[str, Any]:
         "max_error": header.max_error if header.mode == BOUNDED else None,
         "quality": header.quality or None,
         "fast": header.fast,
+        "lossy_fields": header.lossy_fields,
         "weights": header.weights.hex() or None,
         "points": header.points,
         "source_points": header.source_points,

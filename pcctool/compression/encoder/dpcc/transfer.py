@@ -1,14 +1,13 @@
-"""Carrying a cloud's fields over to the points that replace it."""
+"""Copying a cloud's fields to the points that replace it, for `--exact-fields`."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from pcctool.cloud import AXES, PointCloud
-from pcctool.ops.neighbours import NeighbourIndex
+from pcctool.compression.encoder.attributes.matching import nearest_rows
 
 _NORMAL_STEPS = 256  # per unit; a normal turns by 0.2 degrees at most
-_QUERIES_AT_ONCE = 1 << 21  # bounds the memory of a search
 
 
 def transfer_fields(cloud: PointCloud, xyz: np.ndarray) -> PointCloud:
@@ -16,7 +15,7 @@ def transfer_fields(cloud: PointCloud, xyz: np.ndarray) -> PointCloud:
 
     Normals are rounded, as their last digits would otherwise be most of the stream.
     """
-    result = cloud.take(_nearest_rows(cloud, xyz))
+    result = cloud.take(nearest_rows(xyz, cloud.xyz))
     result.fields.update(zip(AXES, xyz.T, strict=True))
     for name in cloud.normal_names or ():
         column = result.fields[name]
@@ -24,8 +23,3 @@ def transfer_fields(cloud: PointCloud, xyz: np.ndarray) -> PointCloud:
             usual = np.abs(column) <= 1
             column[usual] = np.rint(column[usual] * _NORMAL_STEPS) / _NORMAL_STEPS + 0.0
     return result
-
-
-def _nearest_rows(cloud: PointCloud, xyz: np.ndarray) -> np.ndarray:
-    index, chunks = NeighbourIndex(cloud.xyz), np.array_split(xyz, len(xyz) // _QUERIES_AT_ONCE + 1)
-    return np.concatenate([index.query(chunk)[1][:, 0] for chunk in chunks])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from pcctool.cloud import PointCloud
+from pcctool.compression.stream.attributes.parts import read_attributes
 from pcctool.compression.stream.columns.fields import decode_fields
 from pcctool.compression.stream.container import Header
 from pcctool.compression.stream.dpcc.payload import decode_geometry
@@ -18,6 +19,8 @@ def read_quality(reader: Reader, header: Header, weights: Path | None) -> PointC
     schema = header.schema
     xyz, frame = decode_geometry(reader.blob(), header.points, header.weights, weights)
     others = []
-    if len(schema.fields) > 3:
+    if header.lossy_fields:
+        others = read_attributes(reader.blob(), schema.other_types, xyz)
+    elif len(schema.fields) > 3:
         others = decode_fields(reader.blob(), schema.other_types, frame.anchors(xyz, header.coarsening))
     return finish_cloud(reader, schema, as_stored(xyz, schema.axis_types, schema.meta) + others)

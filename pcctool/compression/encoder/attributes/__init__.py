@@ -1,0 +1,1 @@
+"""Choosing and coding the fields of the points that D-PCC decodes."""
