@@ -66,6 +66,11 @@ def refuse_existing(path: Path) -> None:
         raise PcctoolError(f"{path} exists; replace it with --force, or choose another name with -o")
 
 
+def is_draft(path: Path) -> bool:
+    """Tell whether a file is named as one that is being written."""
+    return path.name.startswith(_DRAFT)
+
+
 def remove_drafts(targets: Iterable[Path]) -> None:
     """Delete what killed writers of these files left, on file systems where a draft must have a name."""
     prefixes: dict[Path, set[str]] = {}

@@ -1,12 +1,16 @@
 """The one place that imports Open3D, which is slow to load, needs system libraries and prints on stdout."""
 
+import errno
 import functools
 import importlib.machinery
 import importlib.util
+import shutil
 import sys
+import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -54,6 +58,38 @@ def quiet_open3d() -> Iterator[ModuleType]:
     finally:
         with _lock:
             open3d.utility.set_verbosity_level(_earlier_levels.pop())
+
+
+class NoScratchRoom(OSError):
+    """There is no temporary folder with room for a file."""
+
+
+@contextmanager
+def scratch_path(suffix: str, size: int) -> Iterator[Path]:
+    """Give a path with room for so many bytes, as Open3D writes only to names, whose suffix tells it the format.
+
+    On Linux the name is a link to a file that vanishes with this process, even after kill -9.
+    """
+    with ExitStack() as stack:
+        try:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="pcctool-"))
+            if size > min(shutil.disk_usage(folder).free, _largest_file()):
+                raise OSError(errno.ENOSPC, f"no room for {size:,} bytes")
+            path = Path(folder, f"scratch.{suffix}")
+            if Path("/proc/self/fd").is_dir():
+                path.symlink_to(f"/proc/self/fd/{stack.enter_context(tempfile.TemporaryFile(dir=folder)).fileno()}")
+        except OSError as error:
+            raise NoScratchRoom(error.errno, f"{error.strerror} in the temporary folder (TMPDIR)") from error
+        yield path
+
+
+def _largest_file() -> int:
+    if sys.platform == "win32":
+        return sys.maxsize
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+    return sys.maxsize if limit == resource.RLIM_INFINITY else limit
 
 
 class _DeferredPlotting(ModuleType):

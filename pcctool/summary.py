@@ -13,6 +13,7 @@ def summarise(cloud: PointCloud) -> dict[str, Any]:
     meta, finite = cloud.meta, cloud.finite
     axes = [cloud.fields[axis][finite] for axis in AXES]
     fields = {name: c.dtype.name + (f"[{c.shape[1]}]" if c.ndim > 1 else "") for name, c in cloud.fields.items()}
+    fields |= {name: f"{len(words) - 1:,} different words" for name, words in meta.words.items()}
     facts = {
         "format": meta.format,
         "encoding": meta.encoding,
@@ -32,7 +33,7 @@ def summarise(cloud: PointCloud) -> dict[str, Any]:
         "las": None,
     }
     if meta.las:
-        from pcctool.formats.las_header import describe_header
+        from pcctool.formats.las.template import describe_header
 
         facts["las"] = describe_header(meta.las)
     return facts

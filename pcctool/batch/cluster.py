@@ -74,8 +74,9 @@ def _map(distributed: Any, client: Any, setup: bytes, units: Sequence[Unit]) -> 
 
 def _as_named(outcome: Outcome, unit: Unit) -> Outcome:
     """Return the outcome with the user's spelling of its paths, which the worker was given in full."""
-    parts = {number: unit.part(int(number)) for number in outcome.facts.get("parts", ())}
-    facts = outcome.facts | ({"parts": parts} if parts else {})
+    facts = outcome.facts
+    if isinstance(facts.get("parts"), dict):  # the files of --split
+        facts = facts | {"parts": {number: unit.part(int(number)) for number in facts["parts"]}}
     return replace(outcome, source=unit.source, target=unit.target, facts=facts)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
-from pcctool.formats.catalogue import FORMATS, MESH_ONLY, WriteOptions
+from pcctool.formats.catalogue import FORMATS, MESH_ONLY, ColumnNames, WriteOptions
 
 if TYPE_CHECKING:
     from pcctool.cloud import PointCloud
@@ -24,6 +24,7 @@ class Input(Generic[Content]):
     path: Path | None  # None for standard input
     size: int  # bytes of the file
     wants_mesh: bool = False  # whether its output is to be a mesh
+    archive: bytes = b""  # what the file has besides its cloud, if the command asks for it
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Result:
     facts: dict[str, Any] = field(default_factory=dict)  # plain values for the --json line
     parts: Mapping[int, Any] = field(default_factory=dict)  # further contents: 3 makes scan.3.ply beside scan.ply
     notes: tuple[str, ...] = ()  # warnings
+    archive: bytes = b""  # of the cloud's source, which is then written byte for byte unless options say otherwise
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,9 @@ class Command:
     marker: str = ""  # ".completed" makes scan.completed.ply of scan.ply
     adds_fields: bool = False  # if so, PLY is the default for inputs whose format has fixed columns
     meshes: Literal["never", "by format", "always"] = "never"  # "by format": for STL, OBJ and GLB outputs
+    columns: ColumnNames = None  # of inputs that do not name theirs
+    archives: bool = False  # whether inputs come with their archives
+    check_existing: Callable[[Input[Any], bytes], str] | None = None  # raises unless --skip-existing may keep these
     splits: bool = False  # whether results may have parts
     bytes_per_worker: int = 1 << 20  # the least input for which starting one more worker pays
     least_bytes: int = 0  # a smaller input takes as long as one of this size
@@ -109,6 +114,7 @@ class Unit:
     size: int
     overwrite: bool
     rerun: bool = False  # a worker may have written the output and died before it could say so
+    existing: bool = False  # the output is there, and is only to be checked
 
     def part(self, number: int) -> str:
         """Return the name of one part of the output."""
@@ -128,7 +134,7 @@ class Outcome:
 
     source: str
     target: str | None
-    status: Literal["done", "skipped", "failed", "misused"]  # "misused" stops the run
+    status: Literal["done", "skipped", "left out", "failed", "misused"]  # "misused" stops the run
     message: str
     facts: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()

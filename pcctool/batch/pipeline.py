@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import errno
+import io
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from pcctool import formats
 from pcctool.batch.command import Command, Input, Outcome, Result, Unit
@@ -110,18 +111,27 @@ def _size(group: list[Unit]) -> int:
 
 
 def _load(command: Command, unit: Unit) -> Loaded:
-    mesh = command.makes_mesh(unit.format)
     try:
-        if unit.source == "-":
-            data = sys.stdin.buffer.read()
-            return Input(data if command.streams else formats.loads(data), None, len(data), mesh)
-        path = Path(unit.source)
-        if command.streams or not path.is_file():
-            data = path.read_bytes()
-            return Input(data if command.streams else formats.loads(data, path.name), path, len(data), mesh)
-        return Input(formats.read(path), path, unit.size, mesh)
+        path = None if unit.source == "-" else Path(unit.source)
+        if path and path.is_file() and not command.streams:
+            with formats.opened(path) as file:
+                return _read_cloud(command, unit, file, unit.size)
+        data = path.read_bytes() if path else sys.stdin.buffer.read()
+        if command.streams:
+            return Input(data, path, len(data))
+        return _read_cloud(command, unit, io.BytesIO(data), len(data))
     except Exception as error:
         return _failure(unit, error)
+
+
+def _read_cloud(command: Command, unit: Unit, file: BinaryIO, size: int) -> Input[Any]:
+    cloud, archive = formats.load(file, unit.source, columns=command.columns), b""
+    if command.archives:
+        from pcctool.formats.archive import make
+
+        archive = make(file, cloud)
+    path = None if unit.source == "-" else Path(unit.source)
+    return Input(cloud, path, size, command.makes_mesh(unit.format), archive)
 
 
 def _compute_group(command: Command, group: list[Unit], loaded: list[Loaded]) -> list[Result | Outcome]:
@@ -142,9 +152,21 @@ def _compute_group(command: Command, group: list[Unit], loaded: list[Loaded]) ->
 
 def _compute(command: Command, unit: Unit, loaded: Loaded) -> Result | Outcome:
     try:
-        return loaded if isinstance(loaded, Outcome) else command.task(loaded)
+        if isinstance(loaded, Outcome):
+            return loaded
+        return _check_existing(command, unit, loaded) if unit.existing else command.task(loaded)
     except Exception as error:
         return _failure(unit, error)
+
+
+def _check_existing(command: Command, unit: Unit, source: Input[Any]) -> Outcome:
+    assert command.check_existing
+    try:
+        finding = command.check_existing(source, Path(unit.target).read_bytes())
+    except PcctoolError as error:
+        cause = f"{unit.target} exists but fails the check ({str(error).partition('; ')[0]}); replace it with --force"
+        return Outcome(unit.source, unit.target, "failed", cause)
+    return Outcome(unit.source, unit.target, "skipped", f"{unit.target} exists, {finding}")
 
 
 def _save(command: Command, options: WriteOptions, unit: Unit, result: Result | Outcome) -> Outcome:
@@ -157,8 +179,17 @@ def _save(command: Command, options: WriteOptions, unit: Unit, result: Result | 
         return Outcome(unit.source, unit.target, "failed", f"cannot write {unit.target}: {describe_error(error)}")
     except Exception as error:
         return _failure(unit, error)
+    if options.drop_invalid and hasattr(result.content, "finite"):
+        result = _recounted(result)
     parts = {"parts": {str(number): unit.part(number) for number in result.parts}} if command.splits else {}
     return Outcome(unit.source, unit.target, "done", result.summary, result.facts | parts, (*result.notes, *remarks))
+
+
+def _recounted(result: Result) -> Result:
+    """Return the result with the number of points that --drop-invalid leaves."""
+    before, after = len(result.content), int(result.content.finite.sum())  # type: ignore[union-attr]
+    summary = f"{after:,} points" if result.summary == f"{before:,} points" else result.summary
+    return replace(result, summary=summary, facts=result.facts | {"points": after})
 
 
 def _failure(unit: Unit, error: Exception) -> Outcome:

@@ -3,16 +3,17 @@
 import functools
 import os
 import sys
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pcctool.atomic import is_special, remove_drafts
+from pcctool.atomic import is_draft, is_special, remove_drafts
 from pcctool.batch.command import Command, Outcome, Settings, Unit, whole_of
 from pcctool.batch.search import Found, search
 from pcctool.errors import PcctoolError, UsageError
-from pcctool.formats.catalogue import FORMATS, format_of, is_cloud_file, mesh_format_of, output_format
+from pcctool.formats.catalogue import READABLE, format_of, is_cloud_file, mesh_format_of, output_format
 
 
 @dataclass
@@ -35,7 +36,8 @@ def make_plan(command: Command, inputs: Sequence[str], settings: Settings, *, li
     plan = Plan()
     _real_folder.cache_clear()
     pairs = []
-    for found in _find(command, inputs, folder, plan):
+    passed: list[Path] = []
+    for found in _find(command, inputs, folder, plan, passed):
         try:
             if found.error:
                 raise found.error
@@ -43,11 +45,15 @@ def make_plan(command: Command, inputs: Sequence[str], settings: Settings, *, li
         except OSError as error:
             cause = f"cannot be read: {error.strerror}; check the path and its permissions"
             plan.settled.append(Outcome(found.path, None, "failed", cause))
+    pairs = _with_suffixes_kept(pairs)
     units = _untangle(command, pairs, settings, plan)
+    plan.settled += _left_out(command, passed, {name for _, unit in pairs for name in (unit.source, unit.target)})
     if command.splits:
         _check_parts(units)
+    if settings.force:
+        _protect_inputs(command, units)
     for unit in units:
-        _admit(unit, settings, plan)
+        _admit(command, unit, settings, plan)
     plan.uses_pipes = not folder and any(map(_is_pipe, [*inputs, settings.output or "."]))
     if settings.scheduler and plan.uses_pipes:
         raise UsageError("Dask workers cannot reach this process's pipes; with --scheduler, name files")
@@ -80,7 +86,7 @@ def _output_folder(output: str | None, many: bool) -> str | None:
     return output
 
 
-def _find(command: Command, inputs: Sequence[str], folder: str | None, plan: Plan) -> list[Found]:
+def _find(command: Command, inputs: Sequence[str], folder: str | None, plan: Plan, passed: list[Path]) -> list[Found]:
     def wanted(path: Path) -> bool:
         if _is_marked(command, path.name):
             return False
@@ -88,9 +94,13 @@ def _find(command: Command, inputs: Sequence[str], folder: str | None, plan: Pla
 
     files: dict[str, Found] = {}
     for name in inputs:
-        found = list(search(name, wanted, folder)) if _is_folder(name) else [Found(name, Path(name).name, False)]
+        found = (
+            list(search(name, wanted, folder, passed.append))
+            if _is_folder(name)
+            else [Found(name, Path(name).name, False)]
+        )
         if not found:
-            kind = "compressed streams" if command.streams else f"point clouds ({', '.join(FORMATS)})"
+            kind = "compressed streams" if command.streams else f"point clouds ({', '.join(READABLE)})"
             plan.settled.append(Outcome(name, None, "failed", f"the folder holds no {kind}; check the path"))
         for each in found:
             files.setdefault(_identity(each.path), each)
@@ -114,6 +124,8 @@ def _unit(command: Command, found: Found, folder: str | None, settings: Settings
         format = None if command.stream_suffix else format or _default_format(command, source)
         path = Path(folder, found.name) if folder else Path(source)
         suffix = command.stream_suffix or (path.suffix if format_of(path.name) == format else f".{format}")
+        if command.streams and format_of(path.stem) == format:  # a.las.pcc
+            suffix = ""
         target = str(path.with_name(path.stem + ("" if folder else command.marker) + suffix))
     if format:
         command.check_format(format, settings.write)
@@ -129,6 +141,45 @@ def _default_format(command: Command, source: str) -> str:
         if format == format_of(source):  # a KITTI sweep encoded as latent.bin
             format = None
     return command.default_format(format)
+
+
+def _with_suffixes_kept(pairs: list[tuple[Found, Unit]]) -> list[tuple[Found, Unit]]:
+    """Where inputs that differ only in their suffix would share an output, name theirs a.las.pcc and a.laz.pcc."""
+    namesakes = defaultdict(list)
+    for number, (_, unit) in enumerate(pairs):
+        if _identity(unit.source) != _identity(unit.target):
+            namesakes[os.path.splitext(_identity(unit.source))[0], _identity(unit.target)].append(number)  # noqa: PTH122
+    pairs = list(pairs)
+    for number in (number for numbers in namesakes.values() if len(numbers) > 1 for number in numbers):
+        found, unit = pairs[number]
+        source, target = Path(unit.source), Path(unit.target)
+        if source.name != target.name:
+            pairs[number] = (
+                found,
+                replace(unit, target=str(target.with_name(source.name + target.name[len(source.stem) :]))),
+            )
+    return pairs
+
+
+def _left_out(command: Command, passed: list[Path], taken: set[str]) -> Iterator[Outcome]:
+    """Yield an outcome for each file in a searched folder that is neither an input nor one of the run's outputs."""
+    known = set(map(_identity, taken)) if passed else set()
+    kind = "compressed stream" if command.streams else "point cloud that pcctool reads"
+    for path in passed:
+        if not (_identity(str(path)) in known or _is_marked(command, path.name) or is_draft(path)):
+            known.add(_identity(str(path)))
+            cause = "its name is hidden" if path.name.startswith(".") else f"it does not look like a {kind}"
+            yield Outcome(str(path), None, "left out", cause)
+
+
+def _protect_inputs(command: Command, units: list[Unit]) -> None:
+    """Refuse an output that is an input, or a link to one. A cloud may replace itself under its very own name."""
+    inputs = {_identity(os.path.realpath("/dev/stdin" if each.source == "-" else each.source)): each for each in units}
+    for unit in units:
+        other = None if _is_pipe(unit.target) else inputs.get(_identity(os.path.realpath(unit.target)))
+        in_place = _identity(unit.source) in ("-", _identity(unit.target))
+        if other and (command.stream_suffix or command.streams or not in_place):
+            raise UsageError(f"writing {unit.target} would replace the input {other.source}; change -o")
 
 
 def _untangle(command: Command, pairs: list[tuple[Found, Unit]], settings: Settings, plan: Plan) -> list[Unit]:
@@ -171,7 +222,7 @@ def _is_marked(command: Command, name: str) -> bool:
     return bool(command.marker) and Path(whole_of(name) or name).stem.endswith(command.marker)
 
 
-def _admit(unit: Unit, settings: Settings, plan: Plan) -> None:
+def _admit(command: Command, unit: Unit, settings: Settings, plan: Plan) -> None:
     """Add the unit to the plan's work, unless its output is in the way."""
     if not os.path.exists(unit.target) or _is_pipe(unit.target):  # noqa: PTH110 (Path raises on a long name)
         plan.units.append(unit)
@@ -179,6 +230,8 @@ def _admit(unit: Unit, settings: Settings, plan: Plan) -> None:
         plan.settled.append(Outcome(unit.source, unit.target, "failed", f"{unit.target} is a folder; change -o"))
     elif settings.force:
         plan.units.append(unit)
+    elif settings.skip_existing and command.check_existing:
+        plan.units.append(replace(unit, existing=True))
     elif settings.skip_existing:
         plan.settled.append(Outcome(unit.source, unit.target, "skipped", f"{unit.target} exists"))
     else:

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 from pcctool import formats
 from pcctool.atomic import atomic_write, refuse_existing
 from pcctool.batch.command import Command, Result, Unit
+from pcctool.errors import PcctoolError
 from pcctool.formats import WriteOptions
 
 
@@ -19,7 +20,20 @@ def write_result(command: Command, options: WriteOptions, unit: Unit, result: Re
             stream.write(content)
             return []
         source_format = None if formats.is_mesh(content) else content.meta.format
-        return formats.dump(content, stream, unit.format or command.default_format(source_format), options)
+        format, remarks = unit.format or command.default_format(source_format), []
+        if (
+            result.archive
+            and format == source_format
+            and options in (WriteOptions(), WriteOptions(content.meta.encoding))
+        ):
+            from pcctool.formats.archive import restore
+
+            try:
+                stream.writelines(restore(content, result.archive))
+                return []
+            except PcctoolError as error:
+                remarks.append(f"{error}, so the points were written anew")
+        return remarks + formats.dump(content, stream, format, options)
 
     if unit.target == "-":
         with open(sys.stdout.fileno(), "wb", closefd=False) as pipe:  # buffered, even under `python -u`

@@ -30,20 +30,26 @@ def read_list(listing: str) -> list[str]:
     return [os.fsdecode(entry) for entry in entries if entry.strip()]
 
 
-def search(folder: str, wanted: Callable[[Path], bool], avoid: str | None) -> Iterator[Found]:
-    """Yield the wanted files below a folder in name order, leaving out hidden names and the subfolder `avoid`."""
+def search(
+    folder: str, wanted: Callable[[Path], bool], avoid: str | None, passed: Callable[[Path], object] = str
+) -> Iterator[Found]:
+    """Yield the wanted files below a folder in name order, leaving out hidden names and the subfolder `avoid`.
+
+    `passed` is given each other file, and each hidden folder.
+    """
     errors: list[OSError] = []
     visited = {os.path.realpath(folder)} | ({os.path.realpath(avoid)} if avoid else set())
     for parent, folders, names in os.walk(folder, onerror=errors.append, followlinks=True):
+        names += [name for name in folders if name.startswith(".")]
         folders[:] = _unvisited(parent, folders, visited)
         below = Path(parent).relative_to(folder)
         for name in sorted(names):
             path = Path(parent, name)
-            if name.startswith(".") or path.is_fifo():
-                continue
             try:
-                if wanted(path):
+                if not name.startswith(".") and not path.is_fifo() and wanted(path):
                     yield Found(str(path), str(below / name), searched=True)
+                else:
+                    passed(path)
             except OSError as error:
                 errors.append(error)
     for problem in errors:

@@ -8,10 +8,10 @@ import typer
 
 from pcctool.batch import Command, Input, Result, StreamReader
 from pcctool.cli.shared import DeviceName, file_command
-from pcctool.formats.catalogue import is_stream_file
+from pcctool.formats.catalogue import STREAM_MAGIC, is_stream_file
 
 
-@file_command(writes_clouds=True)
+@file_command(writes_clouds=True, reads_clouds=False)
 def decode(
     points: Annotated[
         int | None,
@@ -58,4 +58,6 @@ def _decode(points: int | None, weights: Path | None, device: str, source: Input
     from pcctool import compression
 
     cloud = compression.decode(source.content, points=points, weights=weights, device=device)
-    return Result(cloud, f"{len(cloud):,} points", {"points": len(cloud)})
+    is_whole = points is None and source.content.startswith(STREAM_MAGIC)
+    archive = compression.stored_archive(source.content) if is_whole else b""
+    return Result(cloud, f"{len(cloud):,} points", {"points": len(cloud)}, archive=archive)

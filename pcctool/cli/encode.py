@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pcctool.batch import Command, Input, Result
+from pcctool.cli.archiving import check_existing, check_file, format_notes, keeps_everything
 from pcctool.cli.shared import DeviceName, file_command
 
 if TYPE_CHECKING:
@@ -72,14 +73,22 @@ def encode(
         verify=verify,
     )
     choose_device(device.value, cpu_seconds=0)  # a missing GPU fails once, and not for each file
-    return Command(functools.partial(_encode, options), stream_suffix=".pcc", bytes_per_worker=4 << 20)
+    return Command(
+        functools.partial(_encode, options),
+        stream_suffix=".pcc",
+        archives=keeps_everything(options),
+        check_existing=functools.partial(check_existing, options) if verify else None,
+        bytes_per_worker=4 << 20,
+    )
 
 
 def _encode(options: "Options", source: "Input[PointCloud]") -> Result:
     from pcctool.compression import describe
     from pcctool.compression.pipeline import encode_cloud
 
-    encoded = encode_cloud(source.content, options)
+    encoded = encode_cloud(source.content, options, source.archive)
+    if encoded.decoded is not None:
+        check_file(encoded.decoded, source.archive)
     facts = describe(encoded.data) | {"source_bytes": source.size, "reached_error": encoded.error}
     parts = [f"{len(encoded.data):,} bytes ({len(encoded.data) / max(source.size, 1):.1%} of the file)"]
     if facts["bits_per_point"] is not None:
@@ -90,7 +99,7 @@ def _encode(options: "Options", source: "Input[PointCloud]") -> Result:
         summary += "; " + ", ".join(map(_share, encoded.reports))
     if encoded.reports:
         facts["parts"] = [report._asdict() for report in encoded.reports]
-    return Result(encoded.data, summary, facts | {"verified": options.verify})
+    return Result(encoded.data, summary, facts | {"verified": options.verify}, notes=format_notes(source.content))
 
 
 def _share(report: "FieldReport") -> str:

@@ -9,9 +9,10 @@ import typer
 from pcctool import formats
 from pcctool.batch.pipeline import describe_error
 from pcctool.batch.search import search
+from pcctool.cli.inputs import ColumnsOption
 from pcctool.cli.report import print_json, printable, say
 from pcctool.errors import PcctoolError
-from pcctool.formats.catalogue import is_cloud_file, is_stream_file
+from pcctool.formats.catalogue import ColumnNames, column_names, is_cloud_file, is_stream_file
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -20,15 +21,16 @@ if TYPE_CHECKING:
 def info(
     files: Annotated[list[str], typer.Argument(metavar="FILE", help="Clouds, streams, folders, or - for stdin.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON line per file.")] = False,
+    columns: ColumnsOption = None,
 ) -> None:
     """Describe clouds and compressed streams.
 
     Example: pcctool info scan.ply scan.pcc
     """
-    failed = False
+    failed, names = False, column_names(columns)
     for number, name in enumerate(_expand(files)):
         try:
-            facts = _describe(name)
+            facts = _describe(name, names)
         except Exception as error:
             failed = True
             say(f"error: {name}: {describe_error(error)}")
@@ -49,20 +51,20 @@ def _expand(names: list[str]) -> "Iterator[str]":
         yield from [each.path for each in found] or [name]
 
 
-def _describe(name: str) -> dict[str, Any]:
+def _describe(name: str, columns: ColumnNames) -> dict[str, Any]:
     from pcctool.summary import summarise
 
     path = Path(name)
     if name != "-" and path.is_dir():
         raise PcctoolError("the folder holds no point clouds or streams that can be read; check the path")
     if name != "-" and path.is_file() and not is_stream_file(path):
-        return {"kind": "cloud", "bytes": path.stat().st_size} | summarise(formats.read(path))
+        return {"kind": "cloud", "bytes": path.stat().st_size} | summarise(formats.read(path, columns=columns))
     data = sys.stdin.buffer.read() if name == "-" else path.read_bytes()
     if data.startswith(formats.STREAM_MAGIC):
         from pcctool.compression import describe
 
         return {"kind": "stream"} | describe(data)
-    return {"kind": "cloud", "bytes": len(data)} | summarise(formats.loads(data, name))
+    return {"kind": "cloud", "bytes": len(data)} | summarise(formats.loads(data, name, columns=columns))
 
 
 def _table(name: str, facts: dict[str, Any]) -> str:

@@ -43,6 +43,8 @@ def report(outcomes: Iterable[Outcome], total: int, *, as_json: bool, quiet: boo
                 print_json(_record(outcome))
             if outcome.status in ("failed", "misused"):
                 say(f"error: {outcome.source}: {outcome.message}")
+            elif outcome.status == "left out" and not quiet:
+                say(f"warning: {outcome.source}: left out, as {outcome.message}")
             elif not quiet and not as_json:
                 done = outcome.status == "done"
                 say(f"{outcome.source}{f' -> {outcome.target}:' if done else ': skipped,'} {outcome.message}")
@@ -52,15 +54,21 @@ def report(outcomes: Iterable[Outcome], total: int, *, as_json: bool, quiet: boo
                 return 2
             advance()
     if total > 1 and not quiet and not as_json:
-        say(", ".join(f"{counts[status]:,} {status}" for status in ("done", "skipped", "failed") if counts[status]))
+        say(
+            ", ".join(
+                f"{counts[status]:,} {status}" for status in ("done", "skipped", "left out", "failed") if counts[status]
+            )
+        )
     return 1 if counts["failed"] else 0
 
 
 def _record(outcome: Outcome) -> dict[str, Any]:
-    status = "failed" if outcome.status == "misused" else outcome.status
+    status = {"misused": "failed", "left out": "skipped"}.get(outcome.status, outcome.status)
     record: dict[str, Any] = {"input": outcome.source, "output": outcome.target, "status": status}
     if status != "done":
         record["error" if status == "failed" else "reason"] = outcome.message
+    if outcome.status == "left out":
+        record["left_out"] = True
     if outcome.notes:
         record["warnings"] = outcome.notes
     return record | outcome.facts

@@ -5,6 +5,7 @@ import inspect
 import sys
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -12,9 +13,10 @@ import typer
 
 from pcctool import batch
 from pcctool.batch.search import read_list
+from pcctool.cli.inputs import ColumnsOption
 from pcctool.cli.report import announce_compilation, report
 from pcctool.errors import UsageError
-from pcctool.formats.catalogue import FORMATS, MESH_ONLY, WriteOptions
+from pcctool.formats.catalogue import FORMATS, MESH_ONLY, ColumnNames, WriteOptions, column_names
 
 _FILES, _CLOUDS = "Files", "Output clouds"
 
@@ -32,11 +34,18 @@ def _option(panel: str, help: str, *names: str, **settings: Any) -> Any:
     return typer.Option(*names, help=help, rich_help_panel=panel, show_default=False, **settings)
 
 
-def file_command(*, writes_clouds: bool) -> Callable[[Callable[..., batch.Command]], Callable[..., None]]:
+def file_command(
+    *, writes_clouds: bool, reads_clouds: bool = True
+) -> Callable[[Callable[..., batch.Command]], Callable[..., None]]:
     """Make a Typer command of a function that takes its own options and returns a batch.Command."""
 
     def decorate(build: Callable[..., batch.Command]) -> Callable[..., None]:
-        groups: list[Callable[..., Any]] = [_run, build, *([_cloud_options] if writes_clouds else [])]
+        groups: list[Callable[..., Any]] = [
+            _run,
+            build,
+            *[_input_options] * reads_clouds,
+            *[_cloud_options] * writes_clouds,
+        ]
         parameters = {
             group: [
                 p for p in inspect.signature(group, eval_str=True).parameters.values() if p.kind != p.POSITIONAL_ONLY
@@ -50,7 +59,8 @@ def file_command(*, writes_clouds: bool) -> Callable[[Callable[..., batch.Comman
                 return group(*arguments, **{p.name: given[p.name] for p in parameters[group]})
 
             to, write = call(_cloud_options) if writes_clouds else (None, WriteOptions())
-            raise typer.Exit(call(_run, call(build), to, write))
+            columns = call(_input_options) if reads_clouds else None
+            raise typer.Exit(call(_run, replace(call(build), columns=columns), to, write))
 
         merged = [p.replace(kind=p.KEYWORD_ONLY) for group in groups for p in parameters[group]]
         command.__signature__ = inspect.Signature(merged)  # type: ignore[attr-defined]
@@ -58,6 +68,10 @@ def file_command(*, writes_clouds: bool) -> Callable[[Callable[..., batch.Comman
         return command
 
     return decorate
+
+
+def _input_options(columns: ColumnsOption = None) -> ColumnNames:
+    return column_names(columns)
 
 
 def _cloud_options(
@@ -74,9 +88,9 @@ def _cloud_options(
         str | None,
         _option(
             _CLOUDS,
-            "ascii, binary (the default), compressed (PCD) or big-endian (PLY).",
+            "ascii, binary (the default), compressed (PCD), big-endian (PLY), or plain (NPY, BIN: just the fields).",
             metavar="NAME",
-            autocompletion=lambda: ["ascii", "binary", "compressed", "big-endian"],
+            autocompletion=lambda: ["ascii", "binary", "compressed", "big-endian", "plain"],
         ),
     ] = None,
     fields: Annotated[str | None, _option(_CLOUDS, "Keep only these fields.", metavar="x,y,z,...")] = None,
@@ -85,9 +99,10 @@ def _cloud_options(
         float | None, _option(_CLOUDS, "Round LAS and LAZ coordinates to this step.", metavar="DISTANCE")
     ] = None,
     drop_invalid: Annotated[bool, _option(_CLOUDS, "Leave out points with NaN coordinates.", "--drop-invalid")] = False,
+    rgb8: Annotated[bool, _option(_CLOUDS, "Round colour to 8 bits, which every viewer shows.", "--rgb8")] = False,
 ) -> tuple[str | None, WriteOptions]:
     names = None if fields is None else tuple(name.strip() for name in fields.split(",") if name.strip())
-    options = WriteOptions(encoding and encoding.lower(), names, float32, las_scale, drop_invalid)
+    options = WriteOptions(encoding and encoding.lower(), names, float32, las_scale, drop_invalid, rgb8)
     if to is not None:
         to = to.lower().removeprefix(".")
     return to, options

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
@@ -15,8 +15,10 @@ from pcctool.atomic import atomic_write
 from pcctool.errors import PcctoolError, UsageError
 from pcctool.formats.catalogue import (
     FORMATS,
+    READABLE,
     STREAM_MAGIC,
     WriteOptions,
+    column_names,
     detect,
     format_of,
     mesh_format_of,
@@ -44,10 +46,13 @@ __all__ = [
 _HEAD_BYTES = 4096
 
 
-def read(path: str | os.PathLike[str]) -> PointCloud:
-    """Read a cloud. The format is known from the file's first bytes or, if it has no signature, from its suffix."""
-    with _opened(path) as stream:
-        return load(stream, os.fspath(path))
+def read(path: str | os.PathLike[str], *, columns: str | Sequence[str] | None = None) -> PointCloud:
+    """Read a cloud. The format is known from the file's first bytes or, if it has no signature, from its suffix.
+
+    `columns` names, in order, the columns of text, of a .bin or of a plain array; "_" skips one.
+    """
+    with opened(path) as stream:
+        return load(stream, os.fspath(path), columns=columns)
 
 
 def read_mesh(path: str | os.PathLike[str]) -> Any:
@@ -55,7 +60,7 @@ def read_mesh(path: str | os.PathLike[str]) -> Any:
     from pcctool.formats import meshes
 
     format = mesh_format_of(os.fspath(path))
-    with _opened(path) as stream:
+    with opened(path) as stream:
         if format:
             return meshes.read_obj(stream.read()) if format == "obj" else meshes.read_by_open3d(Path(path), format)
         if (mesh := meshes.mesh_of(load(stream, os.fspath(path)))) is None:
@@ -64,7 +69,8 @@ def read_mesh(path: str | os.PathLike[str]) -> Any:
 
 
 @contextmanager
-def _opened(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def opened(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Open a file to read it, turning the system's errors into PcctoolError."""
     try:
         with Path(path).open("rb") as stream:
             yield stream
@@ -72,18 +78,18 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise PcctoolError(f"cannot be read: {error.strerror or error}; check the path and its permissions") from error
 
 
-def loads(data: bytes, name: str = "") -> PointCloud:
+def loads(data: bytes, name: str = "", *, columns: str | Sequence[str] | None = None) -> PointCloud:
     """Read a cloud from a file's bytes. A `name` such as "sweep.bin" tells formats that have no signature."""
-    return load(io.BytesIO(data), name)
+    return load(io.BytesIO(data), name, columns=columns)
 
 
-def load(stream: BinaryIO, name: str = "") -> PointCloud:
+def load(stream: BinaryIO, name: str = "", *, columns: str | Sequence[str] | None = None) -> PointCloud:
     """Read a cloud from a binary file, which may be a pipe."""
     if not stream.seekable() or stream.tell():
         stream = io.BytesIO(stream.read())
     format = detect(stream.read(_HEAD_BYTES), name)
     stream.seek(0)
-    cloud: PointCloud = import_module(FORMATS[format].module).read(stream, format)
+    cloud: PointCloud = import_module(READABLE[format].module).read(stream, format, column_names(columns))
     if not cloud.finite.any():
         cause = f"all {len(cloud):,} points have NaN or infinite coordinates" if len(cloud) else "it holds no points"
         raise PcctoolError(f"{cause}; export the scan again")

@@ -11,8 +11,10 @@ from pcctool.errors import PcctoolError
 
 Columns = dict[str, np.ndarray]
 
+PADDING = "_ "  # and a number names a column that only fills space; no field of PLY or PCD is named so
+
 _BATCH_BYTES = 1 << 18  # records are transposed in pieces that stay in the CPU's cache
-_HEADER_LIMIT = 16 << 20
+_HEADER_LIMIT, _LINE_BYTES = 64 << 20, 1 << 12
 
 
 def truncated(detail: str) -> PcctoolError:
@@ -23,6 +25,18 @@ def truncated(detail: str) -> PcctoolError:
 def surplus(count: int) -> PcctoolError:
     """Return the error for a file that holds more than it claims."""
     return PcctoolError(f"more data follows the {count:,} points that the header counts; correct the count")
+
+
+def uncertain(doubt: str) -> PcctoolError:
+    """Return the error for a file whose columns cannot be known."""
+    return PcctoolError(f"{doubt}; name the columns in order, as in --columns id,x,y,z (_ skips one)")
+
+
+def path_of(stream: BinaryIO) -> str | None:
+    """Return a name by which a library can open the stream's file, if it has one."""
+    name = getattr(stream, "name", None) if isinstance(stream, io.BufferedReader) else None
+    is_usable = isinstance(name, str) and name.isprintable() and not name.startswith("/dev/")
+    return name if is_usable else None
 
 
 def remaining(stream: BinaryIO) -> int:
@@ -46,7 +60,13 @@ def require_end(stream: BinaryIO, count: int) -> None:
 
 def header_lines(stream: BinaryIO) -> Iterator[str]:
     """Yield the lines of a text header for as long as the caller asks. Bytes that are not UTF-8 survive as escapes."""
-    while stream.tell() < _HEADER_LIMIT and (line := stream.readline(_HEADER_LIMIT)):
+    first = stream.readline(_LINE_BYTES)
+    old_mac = b"\r" in first.rstrip(b"\r\n")  # its lines end in a bare CR
+    stream.seek(-len(first), io.SEEK_CUR)
+    while stream.tell() < _HEADER_LIMIT and (line := stream.readline(_LINE_BYTES if old_mac else _HEADER_LIMIT)):
+        if old_mac and (length := line.find(b"\r") + 1):
+            stream.seek(length - len(line), io.SEEK_CUR)
+            line = line[:length]
         yield line.decode("utf-8", "surrogateescape").removeprefix("\ufeff").rstrip("\r\n")
     raise truncated("the header has no end")
 

@@ -2,11 +2,8 @@
 
 import errno
 import io
-import os
 import re
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -16,7 +13,7 @@ from pcctool.errors import PcctoolError
 from pcctool.formats.catalogue import WriteOptions
 from pcctool.formats.meshes import check_mesh, cloud_of, make_mesh
 from pcctool.formats.rows import write_rows
-from pcctool.open3d_bridge import quiet_open3d
+from pcctool.open3d_bridge import quiet_open3d, scratch_path
 
 _ROUNDING_PER_EDGE = 0.02  # float32 may move a vertex by this share of the median edge
 _EDGE_SAMPLE = 10_000
@@ -107,14 +104,13 @@ _FLOAT32_WRITERS = {"stl": _stl, "glb": _glb, "obj": _obj}
 
 def _by_open3d(mesh: Any, format: str, is_whole: Callable[[bytes], bool]) -> bytes:
     """Return the file that Open3D writes. Its older API prints six digits in OBJ, and cannot read its own GLB."""
-    with quiet_open3d() as open3d, tempfile.TemporaryDirectory(prefix="pcctool-") as folder:
-        path = Path(folder, f"mesh.{format}")
+    with quiet_open3d() as open3d, scratch_path(format, _PLY_TRIANGLE * len(mesh.triangles)) as path:
         if format in ("obj", "glb"):
             written = open3d.t.io.write_triangle_mesh(str(path), open3d.t.geometry.TriangleMesh.from_legacy(mesh))
         else:
             written = open3d.io.write_triangle_mesh(str(path), mesh)
         if not (written and is_whole(data := path.read_bytes())):
-            raise OSError(errno.ENOSPC, f"{os.strerror(errno.ENOSPC)} in {tempfile.gettempdir()}")
+            raise OSError(errno.ENOSPC, "no room in the temporary folder (TMPDIR)")
     return data
 
 

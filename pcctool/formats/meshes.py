@@ -34,20 +34,27 @@ def check_mesh(vertices: np.ndarray, triangles: np.ndarray) -> None:
     """Raise unless there are triangles, and all their corners are points in space."""
     if not len(triangles):
         raise PcctoolError("the mesh has no triangles; use the points as a cloud, in PLY")
-    if triangles.min() < 0 or triangles.max() >= len(vertices):
-        raise PcctoolError(f"a face names a vertex that is not among its {len(vertices):,}; export the mesh again")
+    _check_corners(triangles, len(vertices))
     if not np.isfinite(vertices).all():
         raise PcctoolError("the mesh has vertices with NaN or infinite coordinates; export it again")
 
 
-def mesh_of(cloud: PointCloud) -> Any | None:
-    """Return the mesh of a cloud that was read from a PLY file with faces, and None for any other."""
+def triangles_of(cloud: PointCloud) -> np.ndarray | None:
+    """Return the (F, 3) triangles of a cloud that was read from a PLY file with faces, and None for any other."""
     face = cloud.meta.elements.get("face", {})
     corners = next((face[name] for name in _CORNER_LISTS if name in face), None)
     if not isinstance(corners, Ragged) or not (corners.lengths >= 3).any():
         return None
+    _check_corners(triangles := _fans(corners).astype(np.int64), len(cloud))
+    return triangles
+
+
+def mesh_of(cloud: PointCloud) -> Any | None:
+    """Return the mesh of a cloud with faces, and None for any other."""
+    if (triangles := triangles_of(cloud)) is None:
+        return None
     channels = rescale([cloud.fields[name] for name in COLOUR], np.uint16) if has_colour(cloud.fields) else None
-    return make_mesh(cloud.xyz, _fans(corners), None if channels is None else np.stack(channels, axis=1) / 65535)
+    return make_mesh(cloud.xyz, triangles, None if channels is None else np.stack(channels, axis=1) / 65535)
 
 
 def cloud_of(mesh: Any) -> PointCloud:
@@ -91,6 +98,11 @@ def read_obj(data: bytes) -> Any:
     triangles = _fans(Ragged(lengths, np.where(numbers < 0, known + numbers, numbers - 1)))
     colours = np.stack(rescale(list(values.T[3:]), np.uint16), axis=1) / 65535 if width == 6 else None
     return make_mesh(values[:, :3], triangles, colours)
+
+
+def _check_corners(triangles: np.ndarray, vertices: int) -> None:
+    if triangles.min() < 0 or triangles.max() >= vertices:
+        raise PcctoolError(f"a face names a vertex that is not among its {vertices:,}; export the mesh again")
 
 
 def _fans(polygons: Ragged) -> np.ndarray:

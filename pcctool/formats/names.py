@@ -1,5 +1,6 @@
 """The names under which formats and programs know the same field, and colour at different depths."""
 
+import re
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -7,10 +8,32 @@ import numpy as np
 from pcctool.cloud import COLOUR, NORMAL_NAMES
 from pcctool.formats.columns import Columns
 
-_COLOURS = (COLOUR, ("r", "g", "b"), ("diffuse_red", "diffuse_green", "diffuse_blue"))
+_COLOURS = (COLOUR, ("r", "g", "b"), ("diffuse_red", "diffuse_green", "diffuse_blue"), ("rf", "gf", "bf"))
 _NORMALS = (*NORMAL_NAMES, ("normalx", "normaly", "normalz"))
 _INTENSITY = (("intensity",), ("scalar_intensity",), ("reflectance",), ("remission",))
 _CLASSIFICATION = (("classification",), ("scalar_classification",))
+# LAS dimensions. PDAL has GpsTime for gps_time, and CloudCompare "Gps Time" or scalar_Gps_Time.
+_LAS: tuple[str, ...] = (
+    "intensity",
+    "classification",
+    "return_number",
+    "number_of_returns",
+    "scan_direction_flag",
+    "edge_of_flight_line",
+)
+_LAS += ("synthetic", "key_point", "withheld", "overlap", "scanner_channel", "scan_angle_rank", "user_data")
+_LAS += ("point_source_id", "gps_time", "nir")
+_LAS_BY_LETTERS = {name.replace("_", ""): name for name in _LAS} | {
+    "scandirection": "scan_direction_flag",
+    "flightlineedge": "edge_of_flight_line",
+    "syntheticflag": "synthetic",
+    "keypointflag": "key_point",
+    "withheldflag": "withheld",
+    "overlapflag": "overlap",
+    "scanchannel": "scanner_channel",
+    "infrared": "nir",
+    "nearinfrared": "nir",
+}
 _GROUPS = {"rgb": _COLOURS, "colour": _COLOURS, "color": _COLOURS, "normals": _NORMALS, "normal": _NORMALS}
 
 
@@ -26,6 +49,10 @@ def usual_names(names: Collection[str], format: str) -> dict[str, str]:
     for usual, spellings in wanted:
         if not set(usual) & set(names) and (present := _find(names, spellings)):
             renamed.update(zip(present, usual, strict=True))
+    for name in sorted(names) if format in ("las", "laz") else ():
+        standard = _LAS_BY_LETTERS.get(re.sub("^scalar_|[ _-]", "", name.lower()))
+        if standard and standard not in {*names, *renamed.values()}:
+            renamed[name] = standard
     return renamed
 
 
@@ -48,7 +75,7 @@ def resolve(asked: str, names: Collection[str]) -> list[str]:
 
 
 def _find(names: Collection[str], spellings: Sequence[Sequence[str]]) -> list[str]:
-    lowered = {name.lower(): name for name in names}
+    lowered = {name.lower(): name for name in sorted(names)}
     return next(([lowered[part] for part in each] for each in spellings if set(each) <= lowered.keys()), [])
 
 

@@ -7,7 +7,8 @@ import base64
 import json
 import re
 import zlib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +17,7 @@ import numpy as np
 from pcctool.cloud import LasHeader, Metadata, PointCloud, Ragged
 from pcctool.errors import PcctoolError
 from pcctool.formats.columns import Columns, cast_exactly
+from pcctool.formats.words import words_of
 
 Notes = dict[str, Any]
 
@@ -89,6 +91,7 @@ def to_comments(meta: Metadata, notes: Notes, native: Collection[str]) -> list[s
     carried: Notes = {
         "comments": [[index, comment] for index, comment in enumerate(meta.comments) if not plain[index]],
         "obj_info": meta.obj_info,
+        "words": meta.words,
         "viewpoint": meta.viewpoint,
         "organised": meta.organised and [int(side) for side in meta.organised],
         "elements": {
@@ -132,10 +135,12 @@ def parse(comments: Iterable[str]) -> tuple[list[str], Notes]:
 def restore(columns: Columns, meta: Metadata, lists: dict[str, Ragged] | None = None) -> PointCloud:
     """Return the cloud that was written, from what was read: apply the notes among `meta.comments`."""
     comments, notes = parse(meta.comments)
-    try:
+    with checked():
         columns = {name: column for name, column in columns.items() if name not in notes.get("previews", ())}
         for recipe in notes.get("fields", ()):
             columns = _rebuild(columns, recipe)
+            if recipe["name"] in columns and recipe["columns"][0] in meta.words:  # text has words under its own names
+                meta = replace(meta, words=meta.words | {recipe["name"]: meta.words[recipe["columns"][0]]})
         for name, dtype in notes.get("types", {}).items():
             if name in columns and (cast := cast_exactly(columns[name], number_type(dtype))) is not None:
                 columns[name] = cast
@@ -143,9 +148,17 @@ def restore(columns: Columns, meta: Metadata, lists: dict[str, Ragged] | None = 
         for index, comment in notes.get("comments", ()):
             comments.insert(index, str(comment))
         meta = _noted_metadata(replace(meta, comments=tuple(comments)), notes, len(columns["x"]))
+    cloud = PointCloud(columns, meta, lists or {})
+    return replace(cloud, meta=replace(meta, words=words_of(cloud))) if meta.words else cloud
+
+
+@contextmanager
+def checked() -> Iterator[None]:
+    """Turn whatever applying damaged notes raises into one error."""
+    try:
+        yield
     except (AttributeError, LookupError, TypeError, ValueError, OverflowError, zlib.error) as error:
         raise PcctoolError(f"its comments that start with {_MARK.strip()} are damaged; delete them") from error
-    return PointCloud(columns, meta, lists or {})
 
 
 def _rebuild(columns: Columns, recipe: Notes) -> Columns:
@@ -170,6 +183,7 @@ def _rebuild(columns: Columns, recipe: Notes) -> Columns:
 
 def _noted_metadata(meta: Metadata, notes: Notes, count: int) -> Metadata:
     found: dict[str, Any] = {"obj_info": meta.obj_info + tuple(map(str, notes.get("obj_info", ())))}
+    found["words"] = meta.words | {name: tuple(map(str, words)) for name, words in notes.get("words", {}).items()}
     if len(notes.get("viewpoint", ())) == 7:
         found["viewpoint"] = tuple(map(float, notes["viewpoint"]))
     height, width = map(int, notes.get("organised", (0, 0)))

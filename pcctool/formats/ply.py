@@ -1,4 +1,4 @@
-"""PLY. plyfile serves plain binary files; the rest is done on NumPy arrays."""
+"""PLY. Open3D takes the points of ordinary binary files; plyfile makes headers, and NumPy does the rest."""
 
 import io
 from dataclasses import replace
@@ -9,41 +9,38 @@ import plyfile
 
 from pcctool.cloud import Metadata, PointCloud, Ragged
 from pcctool.errors import PcctoolError
-from pcctool.formats import notes, ply_lists
-from pcctool.formats.catalogue import WriteOptions
+from pcctool.formats import by_open3d, notes, ply_lists
+from pcctool.formats.catalogue import ColumnNames, WriteOptions
 from pcctool.formats.columns import (
+    PADDING,
     Columns,
     axis_names,
     cast_exactly,
     pack,
     read_records,
-    remaining,
     require_bytes,
     require_end,
     surplus,
-    unpack,
 )
-from pcctool.formats.ply_header import Element, Header, read_header
+from pcctool.formats.ply_header import BYTE_ORDERS, Element, Header, read_header
 from pcctool.formats.ply_lists import Table
 from pcctool.formats.rows import RowReader, read_table, write_rows
 
-_BYTE_ORDERS = {"binary": "<", "big-endian": ">"}
-_PLYFILE_FROM = 1 << 20  # bytes
 # The points' own lists go to this element, row for row, so that other programs find a plain table in `vertex`.
 _LISTS = "vertex_lists"
 _STAND_INS = notes.SMALL_TYPES | {"int64": "float64", "uint64": "float64"}
 
 
-def read(stream: BinaryIO, format: str) -> PointCloud:
+def read(stream: BinaryIO, format: str, names: ColumnNames) -> PointCloud:
     """Read the vertices as the cloud, and the other elements as its metadata."""
     header = read_header(stream)
     vertex = next((element for element in header.elements if element.name.lower() == "vertex"), None)
     if vertex is None:
         raise PcctoolError("it has no vertex element, and so no points; export the scan again")
-    names = axis_names([each.name for each in vertex.properties])
-    tables = (_read_ascii if header.encoding == "ascii" else _read_binary)(stream, header, vertex.count)
-    points = dict(zip(names, tables.pop(vertex.name).values(), strict=True))
-    fields, lists = _part(points)
+    usual = axis_names([each.name for each in vertex.properties])
+    tables = (_read_ascii if header.encoding == "ascii" else _read_binary)(stream, header, vertex)
+    points = zip(usual, tables.pop(vertex.name).values(), strict=True)
+    fields, lists = _part({name: column for name, column in points if not name.startswith(PADDING)})
     if any(e.name == _LISTS and e.count == vertex.count for e in header.elements) and not _part(tables[_LISTS])[0]:
         lists |= _part(tables.pop(_LISTS))[1]
     meta = Metadata("ply", header.encoding, tuple(header.comments), tuple(header.obj_info), elements=tables)
@@ -53,7 +50,7 @@ def read(stream: BinaryIO, format: str) -> PointCloud:
     return replace(cloud, meta=replace(cloud.meta, organised=layout)) if layout and layout[0] > 1 else cloud
 
 
-def _read_ascii(stream: BinaryIO, header: Header, points: int) -> dict[str, Table]:
+def _read_ascii(stream: BinaryIO, header: Header, vertex: Element) -> dict[str, Table]:
     reader = RowReader(stream, header.lines)
     tables: dict[str, Table] = {}
     for element in header.elements:
@@ -63,30 +60,29 @@ def _read_ascii(stream: BinaryIO, header: Header, points: int) -> dict[str, Tabl
             layout = [(each.name, each.type, 1) for each in element.properties]
             tables[element.name] = {**read_table(reader, layout, element.count, _noun(element))} if layout else {}
     if reader.next_block():
-        raise surplus(points)
+        raise surplus(vertex.count)
     return tables
 
 
-def _read_binary(stream: BinaryIO, header: Header, points: int) -> dict[str, Table]:
-    order = _BYTE_ORDERS[header.encoding]
-    plain = header.standard and all(e.count and e.properties and not e.has_lists for e in header.elements)
-    # plyfile is fast only on a file that it can map, and on a small one its second pass over the header dominates.
-    by_plyfile = plain and isinstance(stream, io.BufferedReader) and remaining(stream) >= _PLYFILE_FROM
+def _read_binary(stream: BinaryIO, header: Header, vertex: Element) -> dict[str, Table]:
+    order, types = BYTE_ORDERS[header.encoding], {each.name: each.type for each in vertex.properties}
+    ordinary = header.standard and header.elements[0] is vertex and vertex.name == "vertex"
+    ordinary = ordinary and notes.all_plain([*header.comments, *header.obj_info])
+    ordinary = ordinary and not any(element.has_lists and element.count for element in header.elements)
     tables: dict[str, Table] = {}
     for element in header.elements:
         if element.has_lists:
             tables[element.name] = ply_lists.read_binary(stream, element, order)
             continue
-        dtype = np.dtype([(each.name, each.type) for each in element.properties]).newbyteorder(order)  # type: ignore[arg-type]
+        dtype = element.record(order)
         require_bytes(stream, element.count, dtype.itemsize, _noun(element))
-        if by_plyfile:
+        if element is vertex and ordinary and by_open3d.reads(stream, "ply", types, vertex.count):
             stream.seek(element.count * dtype.itemsize, io.SEEK_CUR)
         else:
             tables[element.name] = {**read_records(stream, dtype, element.count)} if dtype.itemsize else {}
-    require_end(stream, points)
-    if by_plyfile:
-        stream.seek(0)
-        tables = {element.name: {**unpack(element.data)} for element in plyfile.PlyData.read(stream, mmap="r")}
+    require_end(stream, vertex.count)
+    if vertex.name not in tables:
+        tables[vertex.name] = {**by_open3d.read(stream, "ply", list(types), vertex.count)}
     return tables
 
 
@@ -109,22 +105,16 @@ def write(cloud: PointCloud, stream: BinaryIO, format: str, options: WriteOption
     obj_info = cloud.meta.obj_info if notes.all_plain(cloud.meta.obj_info) else ()
     meta = replace(cloud.meta, obj_info=cloud.meta.obj_info[len(obj_info) :])
     comments = notes.to_comments(meta, {"fields": recipes}, native=["elements"])
-    order = _BYTE_ORDERS.get(options.encoding or "")
-    plain = order is not None and all(table and not _part(table)[1] for table in tables.values())
+    order = BYTE_ORDERS.get(options.encoding or "")
     try:
-        elements = [
-            plyfile.PlyElement.describe(pack(_part(table)[0], order), name)
-            if order and plain
-            else _declare(name, table)
-            for name, table in tables.items()
-        ]
-        data = plyfile.PlyData(elements, order is None, order or "=", comments, obj_info)
+        elements = [_declare(name, table) for name, table in tables.items()]
+        head = f"{plyfile.PlyData(elements, order is None, order or '=', comments, obj_info).header}\n".encode()
     except ValueError as error:
         raise PcctoolError(f"PLY cannot hold the name of an element or list ({error}); rename it") from error
-    if plain:
-        data.write(stream)
-        return []
-    stream.write(f"{data.header}\n".encode())
+    if order == "<" and by_open3d.write(stream, "ply", head, columns):
+        del tables["vertex"]
+    else:
+        stream.write(head)
     for table in filter(None, tables.values()):
         values, lists = _part(table)
         if lists:

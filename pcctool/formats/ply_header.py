@@ -6,9 +6,10 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from pcctool.errors import PcctoolError
-from pcctool.formats.columns import header_lines
+from pcctool.formats.columns import PADDING, header_lines
 
 ENCODINGS = {"ascii": "ascii", "binary_little_endian": "binary", "binary_big_endian": "big-endian"}
+BYTE_ORDERS = {"binary": "<", "big-endian": ">"}
 _OLD_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4"}
 _TYPES = {name: np.dtype(code) for name, code in (_OLD_TYPES | {"double": "f8"}).items()}
 _TYPES |= {dtype.name: dtype for dtype in _TYPES.values()}
@@ -36,6 +37,10 @@ class Element:
     @property
     def has_lists(self) -> bool:
         return any(each.length_type is not None for each in self.properties)
+
+    def record(self, order: str) -> np.dtype:
+        """Return the type of a row in a binary file, for an element with no lists."""
+        return np.dtype([(each.name, each.type.newbyteorder(order)) for each in self.properties])  # type: ignore[arg-type]
 
 
 @dataclass
@@ -68,10 +73,20 @@ def read_header(stream: BinaryIO) -> Header:
             ) from None
     if not header.encoding:
         raise PcctoolError("the header has no format line; export the file again")
+    for element in header.elements:
+        _name_padding(element)
     for names in ([e.name for e in header.elements], *([p.name for p in e.properties] for e in header.elements)):
         if len(set(names)) < len(names):
             raise PcctoolError(f"the header declares {max(names, key=names.count)} twice; rename one")
     return header
+
+
+def _name_padding(element: Element) -> None:
+    """Give each of the vertices' properties named _, as PCL pads with, a name of its own. A lone value is a field."""
+    places = [at for at, each in enumerate(element.properties) if each.name == "_"]
+    for at in places if element.name.lower() == "vertex" else ():
+        if len(places) > 1 or element.properties[at].length_type is not None:
+            element.properties[at] = element.properties[at]._replace(name=f"{PADDING}{at}")
 
 
 def _take_line(header: Header, keyword: str, words: list[str], rest: str) -> None:

@@ -40,9 +40,9 @@ class Block:
     def tokens(self) -> list[bytes]:
         return self.text.split()
 
-    @property
+    @cached_property
     def first_row(self) -> list[bytes]:
-        return self.text[: self.ends[0]].split()
+        return self.text.lstrip().partition(b"\n")[0].split()
 
     def split(self, rows: int) -> tuple["Block", "Block"]:
         """Return the first rows, at least one, and the rest."""
@@ -67,9 +67,13 @@ class Block:
 
     def table(self, width: int) -> np.ndarray:
         """Return the rows as (R, width) float64."""
+        self.check_width(width)
+        return self.numbers().reshape(-1, width)
+
+    def check_width(self, width: int) -> None:
+        """Raise unless each row has so many tokens."""
         if len(odd := np.flatnonzero(self.widths != width)):
             raise self.fault(odd[0], f"has {self.widths[odd[0]]} values where {width} are expected")
-        return self.numbers().reshape(-1, width)
 
     def fault(self, row: int, cause: str) -> PcctoolError:
         """Return the error for a bad row."""
@@ -98,6 +102,11 @@ class RowReader:
                 text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             block = self._tokenise(self._clean(text if text.endswith(b"\n") else text + b"\n"))
         return block
+
+    def peek(self) -> Block | None:
+        """Return the next rows, which stay to be read."""
+        self._pending = self.next_block()
+        return self._pending
 
     def take(self, count: int, noun: str) -> Iterator[Block]:
         """Yield exactly `count` rows."""
@@ -223,16 +232,21 @@ def format_rows(values: np.ndarray) -> bytes:
 
 
 def write_rows(stream: BinaryIO, columns: Sequence[np.ndarray], separator: bytes = b" ", *, typed: bool = True) -> None:
-    """Write a line per row. Where no header gives types, float32 gets nine digits, by which a reader can know it."""
+    """Write a line per row; a column of objects holds its cells' bytes.
+
+    Where no header gives types, float32 gets nine digits, by which a reader can know it.
+    """
     count = len(columns[0])
     step = max(256, _BLOCK_VALUES // sum(column[:1].size or 1 for column in columns))
     runs = [list(run) for _, run in groupby(columns, key=lambda column: column.dtype)]
     for start in range(0, count, step):
         tables = [np.column_stack([column[start : start + step] for column in run]) for run in runs]
-        texts = [format_rows(t if typed or t.dtype != np.float32 else nine_digits(t)) for t in tables]
-        rows = (
-            texts[0].split(b"],[")
-            if len(texts) == 1
-            else map(b",".join, zip(*(t.split(b"],[") for t in texts), strict=True))
-        )
-        stream.write(b"\n".join(rows).replace(b",", separator) + b"\n")
+        parts = [_rows_of(table, separator, typed) for table in tables]
+        stream.write(b"\n".join(parts[0] if len(parts) == 1 else map(separator.join, zip(*parts, strict=True))) + b"\n")
+
+
+def _rows_of(table: np.ndarray, separator: bytes, typed: bool) -> list[bytes]:
+    if table.dtype == object:
+        return list(map(separator.join, table.tolist()))
+    text = format_rows(table if typed or table.dtype != np.float32 else nine_digits(table))
+    return text.replace(b",", separator).split(b"]%s[" % separator)

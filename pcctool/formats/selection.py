@@ -6,11 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcctool.cloud import AXES, PointCloud, default_names
+from pcctool.cloud import AXES, COLOUR, PointCloud, default_names
 from pcctool.errors import PcctoolError
 from pcctool.formats.catalogue import FORMATS, WriteOptions
-from pcctool.formats.names import resolve, usual_names
+from pcctool.formats.names import has_colour, rescale, resolve, usual_names
 from pcctool.formats.notes import is_notable
+from pcctool.formats.words import words_of
 
 _METADATA = {
     "comments": "comments",
@@ -20,6 +21,9 @@ _METADATA = {
     "elements": "camera or other small elements",
     "las": "LAS scale and CRS",
 }
+_NUMBERED_WORDS = ("ply", "pcd", "las", "laz")
+_NOTED_LAS = ("ply", "pcd", "txt", "xyz")  # these carry a LAS header in their comments
+_LARGEST_NOTED_LAS = 8 << 20  # bytes
 
 
 def select(cloud: PointCloud, format: str, options: WriteOptions) -> tuple[PointCloud, list[str]]:
@@ -31,15 +35,28 @@ def select(cloud: PointCloud, format: str, options: WriteOptions) -> tuple[Point
         cloud = _keep_fields(cloud, options.fields)
     if format != "ply":
         cloud = _without_lists(cloud, format, options.fields is not None, remarks)
+    if cloud.meta.words:
+        cloud = replace(cloud, meta=replace(cloud.meta, words=words_of(cloud)))
+    if cloud.meta.las and format in _NOTED_LAS and len(cloud.meta.las.template) > _LARGEST_NOTED_LAS:
+        cloud = _without_large_records(cloud, format, options.fields is not None, remarks)
+    converted = format != cloud.meta.format and {format, cloud.meta.format} != {"las", "laz"}
+    if converted:
+        renamed = usual_names(cloud.fields.keys() - cloud.meta.words.keys(), format)
+        renamed = {old: new for old, new in renamed.items() if new not in cloud.meta.words}
+        cloud = replace(cloud, fields={renamed.get(name, name): column for name, column in cloud.fields.items()})
     if options.drop_invalid:
         cloud = _drop_invalid(cloud, remarks)
     if options.float32:
         cloud = _to_float32(cloud, remarks)
+    if options.rgb8 and has_colour(cloud.fields):
+        octets = rescale([cloud.fields[name] for name in COLOUR], np.uint8)
+        cloud = replace(cloud, fields=cloud.fields | dict(zip(COLOUR, octets, strict=True)))
     if not cloud.finite.any():
         raise PcctoolError("the cloud has no point with finite coordinates, so there is nothing to write")
-    if format != cloud.meta.format:
-        renamed = usual_names(cloud.fields, format)
-        cloud = replace(cloud, fields={renamed.get(name, name): column for name, column in cloud.fields.items()})
+    if format in _NUMBERED_WORDS and cloud.meta.words:
+        remarks.append(f"{', '.join(cloud.meta.words)} holds numbers for its words, which the header lists for pcctool")
+    if format == "ply" and converted and has_colour(cloud.fields) and cloud.fields["red"].dtype != np.uint8:
+        remarks.append(f"its colour is {cloud.fields['red'].dtype}, which many viewers misread; --rgb8 gives 8 bits")
     if not FORMATS[format].holds_metadata:
         remarks += metadata_remarks(cloud, format)
     return cloud, remarks
@@ -60,13 +77,13 @@ def with_intensity(cloud: PointCloud) -> PointCloud:
     return replace(cloud, fields=dict(zip((*AXES, "intensity"), cloud.fields.values(), strict=True)))
 
 
-def refuse_fields(cloud: PointCloud, format: str, held: Sequence[str]) -> None:
-    """Raise if the cloud has fields besides those that the format holds."""
-    held = [name for name in held if name in cloud.fields and cloud.fields[name].ndim == 1]
+def refuse_fields(cloud: PointCloud, format: str, held: Sequence[str], remedy: str = "write PLY or PCD") -> None:
+    """Raise if the cloud has fields besides those that the format holds, which are single numbers."""
+    held = [name for name in held if np.ndim(cloud.fields.get(name, 0)) == 1 and name not in cloud.meta.words]
     if lost := [name for name in cloud.fields if name not in held]:
         kept = ",".join(held)
         raise PcctoolError(
-            f"{format.upper()} cannot hold {', '.join(lost)}; leave that out with --fields {kept}, or write PLY or PCD"
+            f"{format.upper()} cannot hold {', '.join(lost)}; leave that out with --fields {kept}, or {remedy}"
         )
 
 
@@ -95,6 +112,19 @@ def _without_lists(cloud: PointCloud, format: str, allowed: bool, remarks: list[
         )
     remarks += [f"left out of the {format.upper()} file: {element}" for element in large]
     return replace(cloud, meta=replace(cloud.meta, elements=small))
+
+
+def _without_large_records(cloud: PointCloud, format: str, allowed: bool, remarks: list[str]) -> PointCloud:
+    from pcctool.formats.las.template import without_large_records
+
+    assert cloud.meta.las
+    if not allowed:
+        raise PcctoolError(
+            f"{format.upper()} cannot hold its LAS waveforms or other large records; keep only the points with "
+            f"--fields {','.join(cloud.fields)}, or write LAS or LAZ"
+        )
+    remarks.append(f"left out of the {format.upper()} file: LAS waveforms or other large records")
+    return replace(cloud, meta=replace(cloud.meta, las=without_large_records(cloud.meta.las)))
 
 
 def _drop_invalid(cloud: PointCloud, remarks: list[str]) -> PointCloud:

@@ -49,8 +49,10 @@ def test_a_folder_is_mirrored_and_one_bad_file_stops_nothing(cli):
     lines = records(out)
     assert lines["in/a.ply"] == {"input": "in/a.ply", "output": "out/a.ply", "status": "done", "points": 20}
     assert sorted(name for name, line in lines.items() if line["status"] == "failed") == ["in/bad.ply", "missing.ply"]
-    assert len(lines) == 5
-    assert sorted(line.split(": ")[1] for line in err.splitlines()) == ["in/bad.ply", "missing.ply"]
+    left_out = ["in/._a.ply", "in/.hidden", "in/latent.bin", "in/notes.txt"]
+    assert sorted(name for name, line in lines.items() if line.get("left_out")) == left_out
+    assert (len(lines), lines["in/notes.txt"]["status"]) == (9, "skipped")
+    assert {line.split(": ")[1] for line in err.splitlines()} == {"in/bad.ply", "missing.ply", *left_out}
 
 
 def test_an_existing_output_is_replaced_only_by_force(cli):
@@ -67,10 +69,10 @@ def test_an_existing_output_is_replaced_only_by_force(cli):
 
 
 def test_inputs_that_share_an_output_stop_the_run_before_any_work(cli):
-    save("in/a.ply", "in/z.ply", "in/z.xyz")
-    code, _, err = cli("convert", "in", "-o", "out", "--to", "pcd", "--force")
+    save("in/a.ply", "in/z.ply", "more/z.xyz")
+    code, _, err = cli("convert", "in", "more", "-o", "out", "--to", "pcd", "--force")
     assert code == 2
-    assert "in/z.ply and in/z.xyz" in err
+    assert "in/z.ply and more/z.xyz" in err
     assert not Path("out").exists()
 
 

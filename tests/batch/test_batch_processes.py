@@ -126,11 +126,9 @@ def test_progress_shows_on_a_terminal():
     assert b"in/[red]a.ply -> " in shown
 
 
-@pytest.mark.parametrize(
-    ("arguments", "needs_numpy"), [("--help", False), ("convert a.ply --to pcd", True), ("info a.ply", True)]
-)
+@pytest.mark.parametrize(("arguments", "needs_numpy"), [("--help", False), ("convert a.xyz --to npy", True)])
 def test_light_commands_import_nothing_heavy(arguments, needs_numpy):
-    save("a.ply")
+    save("a.xyz")
     command = [sys.executable, "-X", "importtime", "-m", "pcctool", *arguments.split()]
     imported = set(re.findall(r"\| +(\w+)", subprocess.run(command, capture_output=True, text=True, check=True).stderr))
     assert imported & {"numpy", "torch", "open3d", "numba", "scipy", "laspy"} == ({"numpy"} if needs_numpy else set())

@@ -13,15 +13,18 @@ from pcctool.formats.catalogue import WriteOptions
 from pcctool.formats.columns import Columns, cast_exactly
 from pcctool.formats.rows import write_rows
 from pcctool.formats.selection import metadata_remarks, refuse_fields, with_intensity
-from pcctool.formats.text_layout import FORMULA_STARTS, guess_names
+from pcctool.formats.text.cells import with_apostrophe
+from pcctool.formats.text.layout import guess_names
 
 _PLAIN_NAME = re.compile(r"\S+(?: \S+)*")
+_BARE_WORD = re.compile(r"[\w.:-]+")
 _WORD_LETTERS = r"\w()\[\].:+-"
 
 
 def write(cloud: PointCloud, stream: BinaryIO, format: str, options: WriteOptions) -> list[str]:
     """Write CSV under a header row, PTS under a count, TXT under comments, or XYZ with nothing before the numbers."""
     commented = format == "txt" or (format == cloud.meta.format == "xyz" and bool(cloud.meta.comments))
+    commented |= format == "xyz" and bool(cloud.meta.words)
     ordered = {axis: cloud.fields[axis] for axis in AXES} | cloud.fields
     head = tail = ""
     if format == "pts":
@@ -34,10 +37,16 @@ def write(cloud: PointCloud, stream: BinaryIO, format: str, options: WriteOption
         if commented:
             noted = {"fields": recipes, "types": {name: column.dtype.name for name, column in columns.items()}}
             noted["order"] = list(cloud.fields) if list(cloud.fields) != list(ordered) else []
-            head = "".join(f"# {line}\n" for line in (*notes.to_comments(cloud.meta, noted, []), " ".join(columns)))
-        elif list(columns) != guess_names(list(columns.values()), is_pts=False):
+            head = "".join(
+                f"# {line}\n" for line in (*notes.to_comments(cloud.meta, noted, ["words"]), " ".join(columns))
+            )
+        elif list(columns) != guess_names(list(columns.values()), is_pts=False) or _may_look_numbered(columns):
             tail = f" # {' '.join(columns)}"  # Open3D's tensor reader refuses a line that is only a comment
     numbers = [c.astype(notes.SMALL_TYPES.get(c.dtype.name, c.dtype), copy=False) for c in columns.values()]
+    for at, column in enumerate(columns.values()):
+        for name, words in cloud.meta.words.items():
+            if column is cloud.fields[name]:
+                numbers[at] = np.array([_quoted(word) for word in words], object)[column]
     separator, last = b"," if format == "csv" else b" ", io.BytesIO()
     stream.write(head.encode(errors="surrogateescape"))
     write_rows(stream, [column[:-1] for column in numbers], separator, typed=False)
@@ -46,10 +55,21 @@ def write(cloud: PointCloud, stream: BinaryIO, format: str, options: WriteOption
     return metadata_remarks(cloud, format) if format == "xyz" and not commented else []
 
 
+def _may_look_numbered(columns: Columns) -> bool:
+    """Tell whether, with no names, a coordinate could be taken for a point's number or for a group of digits."""
+    return len(columns) > len(AXES) and any(columns[axis].dtype.kind != "f" for axis in AXES)
+
+
+def _quoted(word: str) -> bytes:
+    cell = with_apostrophe(" ".join(word.splitlines()))
+    quoted = cell if _BARE_WORD.fullmatch(cell) else '"{}"'.format(cell.replace('"', '""'))
+    return quoted.encode(errors="surrogateescape")
+
+
 def _csv_header(names: list[str]) -> str:
     text, other_separators = io.StringIO(), set(";|") & set("".join(names))
     csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL if other_separators else csv.QUOTE_MINIMAL).writerow(
-        "'" * n.startswith(FORMULA_STARTS) + n for n in names
+        map(with_apostrophe, names)
     )
     return text.getvalue()
 
