@@ -11,6 +11,7 @@ import typer
 
 from pcctool.cli.compare_tables import Record, category_rows, file_rows, pair_rows, print_table
 from pcctool.cli.geometry import Vertices, read_geometry
+from pcctool.cli.inputs import ColumnsOption
 from pcctool.cli.report import print_json, say
 from pcctool.cli.shared import DeviceName
 from pcctool.errors import PcctoolError, UsageError
@@ -34,6 +35,7 @@ def compare(
     peak: Annotated[float | None, _distance("For PSNR; by default the longest side of A.")] = None,
     density_radius: Annotated[float | None, _distance("By default 4 times A's point spacing.")] = None,
     vertices: Vertices = False,
+    columns: ColumnsOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON line for each pair.")] = False,
     weights: Annotated[
         Path | None,
@@ -75,7 +77,8 @@ def compare(
     for remark in pairing.remarks:
         say(f"warning: {remark}")
     by_category = pairing.by_category if by_category is None else by_category
-    judge = _Judge(threshold, peak, density_radius, device.value, weights, vertices, brief=by_category and not as_json)
+    brief = by_category and not as_json
+    judge = _Judge(threshold, peak, density_radius, device.value, weights, columns, vertices, brief)
     if complete:
         from pcctool.comparison.completers import completer
 
@@ -107,6 +110,7 @@ class _Judge:
     density_radius: float | None
     device: str
     weights: Path | None
+    columns: str | None
     vertices: bool
     brief: bool  # only the figures of the table by category are wanted
     completer: Callable[[Any], Any] | None = None
@@ -145,7 +149,9 @@ class _Judge:
         if any(path.suffix.lower() == ".ply" for path in paths):
             vertices |= any(os.access(path, os.R_OK) and path.is_file() and is_stream_file(path) for path in paths)
         return [
-            read_geometry(source.path, self.weights, vertices=vertices) if source.row is None else source.read()
+            read_geometry(source.path, self.weights, self.columns, vertices=vertices)
+            if source.row is None
+            else source.read()
             for source in sources
         ]
 

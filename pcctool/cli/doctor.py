@@ -22,7 +22,13 @@ _WEIGHTS = (
     "octree-2.safetensors",
     "dpcc-1.safetensors",
     "dpcc-2.safetensors",
+    "attributes-1.safetensors",
 )
+_OPTIONAL = {  # each package's extra, and what it is for
+    "distributed": ("distributed", "--scheduler"),
+    "pye57": ("e57", "E57 files"),
+    "h5py": ("hdf5", "HDF5 data sets"),
+}
 
 
 class Finding(NamedTuple):
@@ -52,8 +58,9 @@ def _findings() -> Iterator[Finding]:
     for name in _requirements():
         yield _attempt(name, partial(metadata.version, name), "reinstall pcctool")
     yield _attempt("Open3D's system libraries", lambda: f"{import_open3d().__name__} loads", "", otherwise="absent")
-    for_dask = "for --scheduler, run: pip install 'pcctool[distributed]'"
-    yield _attempt("distributed", partial(metadata.version, "distributed"), for_dask, otherwise="absent")
+    for package, (extra, purpose) in _OPTIONAL.items():
+        remedy = f"for {purpose}, run: pip install 'pcctool[{extra}]'"
+        yield _attempt(package, partial(metadata.version, package), remedy, otherwise="absent")
     for name in _WEIGHTS:
         yield _attempt(name, partial(_weights, name), "reinstall pcctool")
     yield (cpu := _attempt("CPU kernels", _cpu_kernels, "reinstall torch and numba"))

@@ -15,20 +15,20 @@ if TYPE_CHECKING:
 Vertices = Annotated[bool, typer.Option("--vertices", help="Take a mesh's vertices as a cloud, and ignore its faces.")]
 
 
-def read_geometry(name: str, weights: Path | None, *, vertices: bool) -> "Geometry":
+def read_geometry(name: str, weights: Path | None, columns: str | None, *, vertices: bool) -> "Geometry":
     """Read a mesh if the file has faces and `vertices` is not set, and otherwise a cloud. Errors name the file."""
     from pcctool.comparison.geometry import Mesh
     from pcctool.datasets.shapes import Source, is_hdf5
-    from pcctool.formats.meshes import mesh_of
+    from pcctool.formats.meshes import triangles_of
 
     if is_hdf5(name):
         return Source(name).read()
-    cloud = None if formats.mesh_format_of(name) else read_any(name, weights)
+    cloud = None if formats.mesh_format_of(name) else read_any(name, weights, columns)
     try:
         if cloud is None:
             mesh = Mesh.from_open3d(formats.read_mesh(name))
             return mesh.vertices if vertices else mesh
-        faces = None if vertices else mesh_of(cloud)
-        return cloud if faces is None else Mesh(cloud, Mesh.from_open3d(faces).triangles)
+        triangles = None if vertices else triangles_of(cloud)
+        return cloud if triangles is None else Mesh(cloud, triangles)
     except PcctoolError as error:
         raise PcctoolError(f"{name}: {error}") from error

@@ -9,7 +9,7 @@ import typer
 
 from pcctool.atomic import atomic_write, refuse_existing
 from pcctool.cli.geometry import Vertices, read_geometry
-from pcctool.cli.inputs import StreamWeights
+from pcctool.cli.inputs import ColumnsOption, StreamWeights
 from pcctool.cli.report import printable, say
 from pcctool.errors import UsageError
 
@@ -42,6 +42,7 @@ def view(
     size: Annotated[int, typer.Option(min=64, max=4096, help="Pixels a panel.", rich_help_panel=_PICTURE)] = 480,
     force: Annotated[bool, typer.Option("--force", help="Replace the picture.", rich_help_panel=_PICTURE)] = False,
     weights: StreamWeights = None,
+    columns: ColumnsOption = None,
 ) -> None:
     """Draw clouds and meshes side by side. Without -o, a window opens or, with no display, scan.ply gives scan.png.
 
@@ -65,9 +66,9 @@ def view(
         output = "-" if files[0] == "-" else f"{Path(files[0]).parent / Path(files[0]).stem}.png"
     format = None if output is None else _picture_format(output, force)
 
-    clouds = [read_geometry(name, weights, vertices=vertices) for name in files]
+    clouds = [read_geometry(name, weights, columns, vertices=vertices) for name in files]
     clouds = clouds if number is None else one_object(clouds, number)
-    truth = read_geometry(reference, weights, vertices=vertices) if reference else None
+    truth = read_geometry(reference, weights, columns, vertices=vertices) if reference else None
     names = [printable(name) for name in label or files]
     if output is None:
         window.show(clouds, ", ".join(names), colour=colour, reference=truth, up=up)

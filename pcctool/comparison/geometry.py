@@ -46,11 +46,13 @@ Geometry = PointCloud | Mesh
 
 
 def geometry_of(content: Any) -> Geometry:
-    """Take a PointCloud, an array, or an Open3D cloud or mesh, leaving out NaN rows and triangles with no area."""
+    """Take a PointCloud, an array, or an Open3D cloud or mesh, without NaN rows and triangles with no area."""
     if not (isinstance(content, Mesh) or is_mesh(content)):
         return finite_part(content)
     mesh = content if isinstance(content, Mesh) else Mesh.from_open3d(content)
-    if not (has_area := np.count_nonzero(mesh.area_vectors(), axis=1) > 0).any():
+    with np.errstate(invalid="ignore"):
+        areas = np.abs(mesh.area_vectors()).sum(axis=1)
+    if not (has_area := np.isfinite(areas) & (areas > 0)).any():
         raise PcctoolError("no triangle of a mesh has any area; pass --vertices to take it as a cloud")
     return mesh.part(has_area)
 

@@ -58,6 +58,12 @@ def test_compare_pairs_scans_and_their_completions_each_with_its_own(run):
     assert (code, pairs) == (0, {"b/x.pcd": "a/x.ply", "b/x.completed.pcd": "a/x.completed.ply"})
 
 
+def test_columns_are_passed_on(run):
+    np.savetxt("table.txt", np.column_stack([np.ones(len(BALL)), BALL]))
+    assert json.loads(run("compare", "ball.ply", "table.txt", "--columns", "_,x,y,z", "--json")[1])["hausdorff"] == 0
+    assert run("view", "table.txt", "--columns", "heat,x,y,z", "--colour", "heat", "--size", "64")[0] == 0
+
+
 def test_view_says_that_it_takes_no_folder(run):
     code, _, errors = run("view", ".", "-o", "a.png")
     assert code == 1 and "it is a folder" in errors

@@ -7,7 +7,7 @@ from PIL import Image
 
 import pcctool
 from pcctool import formats
-from pcctool.formats.meshes import make_mesh
+from pcctool.formats.meshes import cloud_of, make_mesh
 from pcctool.viewing.picture import picture
 
 CORNERS = np.mgrid[0:2, 0:2, 0:2].reshape(3, -1).T.astype(float)
@@ -48,6 +48,14 @@ def test_compare_takes_mesh_files_or_their_vertices(run):
     Path("cut.stl").write_bytes(b"solid")
     code, _, errors = run("compare", "cut.stl", "corners.ply")
     assert code == 1 and errors.startswith("error: cut.stl: ")
+
+
+def test_triangles_at_a_nan_vertex_are_left_out(run):
+    cloud = cloud_of(make_mesh(np.vstack([CORNERS, [5, 5, 5]]), np.vstack([TRIANGLES, [0, 1, 8]])))
+    cloud.fields["x"][8] = np.nan
+    pcctool.write(cloud, "gap.ply")
+    formats.write_mesh(make_mesh(CORNERS, TRIANGLES), "cube.obj")
+    assert json.loads(run("compare", "cube.obj", "gap.ply", "--json")[1])["hausdorff"] < 1e-6
 
 
 def test_a_mesh_is_drawn_solid_and_in_its_colours():
