@@ -43,6 +43,9 @@ def encode(
             "--exact-fields", help="With --quality, copy each field from the nearest point; the file is far larger."
         ),
     ] = False,
+    fast: Annotated[
+        bool, typer.Option("--fast", help="Encode and decode many times quicker, in more bytes; not with --quality.")
+    ] = False,
     weights: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, metavar="FILE", help="Your own D-PCC weights.")
     ] = None,
@@ -68,6 +71,7 @@ def encode(
         geometry_only=geometry_only,
         keep_order=keep_order,
         exact_fields=exact_fields,
+        fast=fast,
         weights=weights and weights.resolve(),
         device=device.value,
         verify=verify,

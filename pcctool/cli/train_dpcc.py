@@ -40,19 +40,22 @@ def dpcc(
     if weights and (scratch or narrow):
         raise UsageError("--weights excludes --scratch and --narrow")
     with training_run(data, output, minutes, seed, force) as run:
+        import torch
         from safetensors.numpy import save
 
         from pcctool.compression.stream.dpcc.network import NARROW, WIDE
         from pcctool.compression.stream.dpcc.weight_files import load_weights
-        from pcctool.ops.device import resolve_device
+        from pcctool.ops.device import use_device
         from pcctool.training.dpcc import train
         from pcctool.training.shapes import load_meshes
 
-        where, start = resolve_device(device.value), None if scratch else load_weights(weights, narrow)
+        start = None if scratch else load_weights(weights, narrow)
         widths = start.widths if start else NARROW if narrow else WIDE
         with naming(meshes):
             shapes = load_meshes(meshes) if meshes else []
-        layers, progress = train(_read_scans(data), shapes, widths, start.layers if start else None, run, where)
+        with use_device(device.value, repeatable=False) as where:
+            scans, first = _read_scans(data), start.layers if start else None
+            layers, progress = train(scans, shapes, widths, first, run, torch.device(where))
     save_weights(save(layers), output, force, progress.step)
 
 

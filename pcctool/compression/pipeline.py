@@ -46,6 +46,7 @@ def encode(
     geometry_only: bool = False,
     keep_order: bool = False,
     exact_fields: bool = False,
+    fast: bool = False,
     weights: Weights = None,
     device: str = "auto",
     verify: bool = False,
@@ -57,6 +58,7 @@ def encode(
     `quality`, 1 to 5, gives far smaller streams by D-PCC, with the bundled `weights` unless others are named. Colour,
     intensity and normals are then lossy too, unless `exact_fields` gives each point the values of the nearest original.
     `geometry_only` leaves out all fields but x, y and z; with `max_error` alone, points that share a cell then merge.
+    `fast`, for the exact and `max_error` modes, takes a small part of the time for some more bytes.
     `verify` decodes the stream and checks it.
     `device` runs the neighbour searches of `quality`. It changes no byte of the stream.
     """
@@ -66,6 +68,7 @@ def encode(
         geometry_only=geometry_only,
         keep_order=keep_order,
         exact_fields=exact_fields,
+        fast=fast,
         weights=_path(weights),
         device=device,
         verify=verify,

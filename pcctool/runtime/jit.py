@@ -23,7 +23,7 @@ def jit(function: Callable[..., Any] | None = None, *, inline: bool = False, fas
     from pcctool.runtime.compile_cache import CompileCache
 
     _start_numba()
-    compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=fastmath, forceinline=inline)
+    compiled: Any = numba.njit(function, nogil=True, error_model="numpy", fastmath=fastmath, forceinline=inline)
     compiled.targetoptions.update(no_cfunc_wrapper=True, no_cpython_wrapper=inline)  # wrappers take long to compile
     if not inline:  # such a part is cached within its callers
         with contextlib.suppress(RuntimeError, OSError):  # no writable folder, or no source: compile in every process

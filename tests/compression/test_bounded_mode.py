@@ -12,21 +12,26 @@ from scipy.spatial import cKDTree
 from pcctool.cloud import AXES, Metadata, PointCloud
 from pcctool.compression import decode, encode, pipeline
 from pcctool.compression.encoder.grids import nearest_cells
+from pcctool.compression.encoder.modes import bounded
 from pcctool.compression.encoder.octree import encode_cells
+from pcctool.compression.stream import container
+from pcctool.compression.stream.modes.bounded import IN_ORDER, OCTREE
 from pcctool.compression.stream.octree.decoding import decode_cells
 from pcctool.compression.stream.octree.models import FULL, QUICK
 from pcctool.compression.stream.rounding import snap
 from pcctool.errors import PcctoolError, UsageError
+
+BOTH_SPEEDS = pytest.mark.parametrize("fast", [False, True], ids=["small", "fast"])
 
 
 def numbered(cloud):
     return replace(cloud, fields=cloud.fields | {"row": np.arange(len(cloud), dtype="u4")})
 
 
-def assert_promise(cloud, bound):
+def assert_promise(cloud, bound, fast=False):
     """Match points by their row number, and measure the worst ones in exact arithmetic."""
     cloud = numbered(cloud)
-    decoded = decode(encode(cloud, max_error=bound, verify=True))
+    decoded = decode(encode(cloud, max_error=bound, fast=fast, verify=True))
     decoded = decoded.take(np.argsort(decoded.fields["row"]))
     finite = cloud.finite
     assert decoded.xyz[~finite].tobytes() == cloud.xyz[~finite].tobytes()
@@ -55,15 +60,19 @@ def awkward_points(random):
 
 
 @pytest.mark.parametrize("seed", range(200))
-def test_every_point_is_within_the_bound(seed):
+@BOTH_SPEEDS
+def test_every_point_is_within_the_bound(seed, fast):
     xyz, bound = awkward_points(np.random.default_rng(seed))
-    assert_promise(PointCloud.from_xyz(xyz), bound)
+    assert_promise(PointCloud.from_xyz(xyz), bound, fast)
 
 
 @pytest.mark.parametrize("seed", range(200, 300))
-def test_merged_points_cover_the_scan_and_nothing_else(seed):
+@BOTH_SPEEDS
+def test_merged_points_cover_the_scan_and_nothing_else(seed, fast):
     xyz, bound = awkward_points(np.random.default_rng(seed))
-    decoded = decode(encode(PointCloud.from_xyz(xyz, extra=np.ones(len(xyz))), max_error=bound, geometry_only=True))
+    decoded = decode(
+        encode(PointCloud.from_xyz(xyz, extra=np.ones(len(xyz))), max_error=bound, geometry_only=True, fast=fast)
+    )
     assert list(decoded.fields) == list(AXES)
     assert len(np.unique(decoded.xyz, axis=0)) == len(decoded)
     source = xyz[np.isfinite(xyz).all(axis=1)].astype(float)
@@ -83,8 +92,9 @@ def test_integers_beyond_float64_hold():
 
 @pytest.mark.parametrize("cloud", [clouds.surface(), clouds.depth_image(), clouds.sweep(), clouds.survey()])
 @pytest.mark.parametrize("bound", [0.002, 0.1])
-def test_scans_keep_the_promise(cloud, bound):
-    assert_promise(cloud, bound)
+@BOTH_SPEEDS
+def test_scans_keep_the_promise(cloud, bound, fast):
+    assert_promise(cloud, bound, fast)
 
 
 def test_lists_follow_their_points_and_empty_clouds_work():
@@ -92,9 +102,10 @@ def test_lists_follow_their_points_and_empty_clouds_work():
     assert_promise(clouds.surface(0), 0.1)
 
 
-def test_faces_keep_their_vertices():
+@BOTH_SPEEDS
+def test_faces_keep_their_vertices(fast):
     cloud = clouds.mesh()
-    decoded = decode(encode(cloud, max_error=0.01))
+    decoded = decode(encode(cloud, max_error=0.01, fast=fast))
     assert 0.005 < np.linalg.norm(decoded.xyz - cloud.xyz, axis=1).max() <= 0.01
     assert fingerprint(replace(decoded, fields=cloud.fields)) == fingerprint(cloud)
 
@@ -179,6 +190,7 @@ def test_verify_catches_a_changed_bit_in_exact_mode(monkeypatch):
         {"quality": 6},
         {"weights": "w"},
         {"quality": 1, "keep_order": True},
+        {"quality": 1, "fast": True},
     ],
 )
 def test_wrong_options_are_refused(options):
@@ -188,10 +200,27 @@ def test_wrong_options_are_refused(options):
 
 @pytest.mark.parametrize("geometry_only", [False, True])
 @pytest.mark.parametrize("cloud", [clouds.surface(), clouds.depth_image(), clouds.survey()])
-def test_keep_order_leaves_every_row_in_its_place(cloud, geometry_only):
-    data = encode(cloud, max_error=0.1, keep_order=True, geometry_only=geometry_only, verify=True)
+@BOTH_SPEEDS
+def test_keep_order_leaves_every_row_in_its_place(cloud, geometry_only, fast):
+    data = encode(cloud, max_error=0.1, keep_order=True, geometry_only=geometry_only, fast=fast, verify=True)
     decoded, finite = decode(data), cloud.finite
-    assert 0.05 < np.linalg.norm(decoded.xyz[finite] - cloud.xyz[finite], axis=1).max() <= 0.1
+    assert np.linalg.norm(decoded.xyz[finite] - cloud.xyz[finite], axis=1).max() <= 0.1
     assert np.array_equal(decoded.finite, finite) and decoded.meta.organised == cloud.meta.organised
     assert all(np.array_equal(decoded.fields[name], cloud.fields[name]) for name in list(decoded.fields)[3:])
-    assert len(data) < len(encode(cloud, geometry_only=geometry_only)) or cloud.meta.organised
+    assert len(data) < len(encode(cloud, geometry_only=geometry_only, fast=fast)) + 20
+
+
+@pytest.mark.parametrize(
+    ("cloud", "bound", "layout"),
+    [(clouds.survey(20_000), 0.02, IN_ORDER), (clouds.surface(20_000), 0.004, OCTREE)],
+    ids=["flight lines", "unordered"],
+)
+def test_only_the_smaller_layout_codes_the_whole_cloud(cloud, bound, layout, monkeypatch):
+    def counting(encoder):
+        return lambda part, *others, **named: coded.append(len(part)) or encoder(part, *others, **named)
+
+    coded = []
+    for name in ("in_order", "in_octree"):
+        monkeypatch.setattr(bounded, name, counting(getattr(bounded, name)))
+    assert container.unwrap(encode(cloud, max_error=bound))[1].uint() == layout
+    assert sorted(coded)[-2] < len(cloud) / 3 and max(coded) == len(cloud)

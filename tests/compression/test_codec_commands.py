@@ -76,3 +76,10 @@ def test_pipes_and_wrong_usage():
     assert piped("decode - -o -", piped("encode - -o -", scan).stdout).stdout == scan
     refused = piped("encode - -o - --quality 1 --max-error 1", scan)
     assert (refused.returncode, refused.stdout) == (2, b"") and b"one of them" in refused.stderr
+
+
+def test_fast_and_keep_order_reach_the_encoder():
+    formats.write(cloud := clouds.surface(), "scan.ply")
+    facts = json.loads(run("encode scan.ply --max-error 0.01 --fast --keep-order --verify --json").stdout)
+    run("decode scan.pcc -o out.ply")
+    assert facts["fast"] and np.linalg.norm(formats.read("out.ply").xyz - cloud.xyz, axis=1).max() <= 0.01

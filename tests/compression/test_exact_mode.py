@@ -44,13 +44,14 @@ def awkward_column(random, dtype, count):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_any_columns_come_back(seed):
+@pytest.mark.parametrize("fast", [False, True])
+def test_any_columns_come_back(seed, fast):
     random = np.random.default_rng(seed)
     count = random.choice([0, 1, 2, 77, 3000, 3000, 3000, 5001, 5001])
     names = random.permutation(["x", "y", "z", "a", "b", "c"]).tolist()
     types = random.choice(TYPES if seed % 3 else ["f4", "f8"], 6)
     cloud = PointCloud({name: awkward_column(random, dtype, count) for name, dtype in zip(names, types, strict=True)})
-    assert fingerprint(decode(encode(cloud))) == fingerprint(cloud)
+    assert fingerprint(decode(encode(cloud, fast=fast))) == fingerprint(cloud)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -81,13 +82,14 @@ def test_scans_come_back_and_beat_xz(cloud, share):
     assert len(data) < share * len(lzma.compress(np.rec.fromarrays(list(cloud.fields.values())).tobytes()))
 
 
-def test_faces_lists_and_odd_shapes_come_back():
+@pytest.mark.parametrize("fast", [False, True])
+def test_faces_lists_and_odd_shapes_come_back(fast):
     mesh = clouds.mesh()
     nothing = Ragged(np.zeros(0, "u1"), np.zeros(0, "f8"))
     elements = mesh.meta.elements | {"bare": {}, "edge": {"a": np.zeros(0, "i4"), "b": nothing}}
     widths = {"none": np.zeros((len(mesh), 0), "f4"), "one": np.ones((len(mesh), 1), "u8"), '"\0\n': mesh.fields["x"]}
     cloud = PointCloud(mesh.fields | widths, Metadata(comments=("", "é"), elements=elements), mesh.lists)
-    assert fingerprint(decode(encode(cloud, verify=True))) == fingerprint(cloud)
+    assert fingerprint(decode(encode(cloud, fast=fast, verify=True))) == fingerprint(cloud)
 
 
 def test_blocks_join_up(monkeypatch):
@@ -96,11 +98,11 @@ def test_blocks_join_up(monkeypatch):
     assert fingerprint(decode(encode(cloud))) == fingerprint(cloud)
 
 
-@pytest.mark.parametrize("count", [1000, 20_000])
-def test_las_ends_up_smaller_than_laz(count):
+@pytest.mark.parametrize(("count", "fast"), [(1000, False), (20_000, False), (40_000, True)])
+def test_las_ends_up_smaller_than_laz(count, fast):
     laz = formats.dumps(PointCloud(clouds.survey(count).fields), "laz", las_scale=0.001)
     cloud = formats.loads(laz, "a.laz")
-    data = encode(cloud)
+    data = encode(cloud, fast=fast)
     assert len(data) < len(laz)
     assert formats.dumps(decode(data), "laz") == formats.dumps(cloud, "laz")
 
@@ -117,3 +119,9 @@ def test_a_small_file_needs_neither_numba_nor_torch():
         "assert not {'numba', 'torch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("fast", [False, True])
+def test_a_counter_costs_next_to_nothing(fast):
+    rows = np.arange(30_000)
+    assert len(encode(PointCloud.from_xyz(np.zeros((len(rows), 3)), row=rows, time=rows / 8), fast=fast)) < 600

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,9 +11,10 @@ import numpy as np
 from pcctool.compression.encoder.columns.scale_detection import detect_scale
 from pcctool.compression.stream.columns.scales import BITS, DECIMAL, LINEAR, Scale
 from pcctool.compression.stream.modes.bounded import cell_centres
+from pcctool.compression.stream.tiles import in_parallel
 
 _BODY_CENTRED_STEP = 2 / 5**0.5  # at which no place is farther than 1 from a centre
-_CHUNK = 1 << 15
+_CHUNK = 1 << 14
 
 
 class Grid(NamedTuple):
@@ -30,16 +32,25 @@ class Grid(NamedTuple):
 
         This test of the very values that a decoder computes is what keeps the promise, whatever the grid.
         """
-        cells, fits, worst = np.empty((len(xyz[0]), 3), np.int64), np.empty(len(xyz[0]), bool), 0.0
-        for start in range(0, len(cells), _CHUNK):
+        cells, fits = np.empty((len(xyz[0]), 3), np.int64), np.empty(len(xyz[0]), bool)
+
+        def place_chunk(start: int) -> float:
             rows = slice(start, start + _CHUNK)
-            positions = np.stack([axis.positions(v[rows]) for axis, v in zip(self.axes, xyz, strict=True)], axis=1)
-            cells[rows] = nearest_cells(np.where(np.abs(positions) < 2.0**52, positions, 0), self.body_centred)
-            centres = self.centres(cells[rows], [column.dtype for column in xyz])
-            errors = distances([column[rows] for column in xyz], centres, bound)
+            given = [np.ascontiguousarray(column[rows]) for column in xyz]
+            with np.errstate(all="ignore"):
+                positions = np.stack([axis.positions(column) for axis, column in zip(self.axes, given, strict=True)])
+                positions[~(np.abs(positions) < 2.0**52)] = 0
+                cells[rows] = chosen = nearest_cells(positions.T, self.body_centred)
+                errors = distances(given, self.centres(chosen, [column.dtype for column in xyz]), bound)
             fits[rows] = errors <= 1 - 1e-12
-            worst = max(worst, errors.max(initial=0, where=fits[rows]))
-        return cells, fits, float(worst * bound)
+            return float(errors.max(initial=0, where=fits[rows]))
+
+        return cells, fits, bound * max(in_parallel(place_chunk, range(0, len(cells), _CHUNK)), default=0)
+
+    @property
+    def cell_volume(self) -> float:
+        """The space that each cell in use stands for."""
+        return math.prod(axis.spacing for axis in self.axes) * (4 if self.body_centred else 1)
 
     def centres(self, cells: np.ndarray, dtypes: Sequence[np.dtype]) -> list[np.ndarray]:
         """Return the x, y and z of (N, 3) cells."""

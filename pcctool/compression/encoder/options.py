@@ -24,6 +24,7 @@ class Options:
     verify: bool = False
     keep_order: bool = False
     exact_fields: bool = False
+    fast: bool = False
     device: str = "cpu"
 
     def __post_init__(self) -> None:
@@ -33,12 +34,19 @@ class Options:
             raise UsageError(f"--quality must be from 1 to 5, not {self.quality}")
         if self.max_error is not None and not 0 < self.max_error < math.inf:
             raise UsageError(f"--max-error must be a distance above 0, not {self.max_error}; leave it out to be exact")
+        if self.quality is not None and self.fast:
+            raise UsageError("--quality has no --fast; use it alone or with --max-error")
         if self.quality is not None and self.keep_order:
             raise UsageError("--quality replaces the points, so it has no --keep-order; use --max-error")
         if self.exact_fields and self.geometry_only:
             raise UsageError("--geometry-only leaves out the fields that --exact-fields keeps; give one of them")
         if self.weights is not None and self.quality is None:
             raise UsageError("--weights are D-PCC's, which only --quality uses; add --quality or leave them out")
+
+    @property
+    def bound(self) -> float:
+        """How far a point may move, unless `quality` replaces it."""
+        return float(self.max_error or 0)
 
     @property
     def merges(self) -> bool:

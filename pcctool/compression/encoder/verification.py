@@ -9,6 +9,7 @@ import numpy as np
 
 from pcctool.cloud import AXES, PointCloud, Ragged
 from pcctool.compression.encoder.grids import distances
+from pcctool.compression.encoder.options import Options
 from pcctool.compression.stream.columns.scales import to_bits
 from pcctool.compression.stream.schema import Schema, has_connections
 from pcctool.errors import PcctoolError
@@ -23,8 +24,9 @@ def check_same(source: PointCloud, decoded: PointCloud) -> None:
             raise broken(f"the values of {name!r} differ")
 
 
-def check_bound(source: PointCloud, decoded: PointCloud, rows: np.ndarray, bound: float, merged: bool) -> None:
+def check_bound(source: PointCloud, decoded: PointCloud, rows: np.ndarray, options: Options) -> None:
     """Raise unless decoded point `rows[i]` is source point i, moved by at most the bound, and there are no others."""
+    bound, merged = options.bound, options.merges
     uses = np.bincount(rows, minlength=len(decoded))
     if len(rows) != len(source) or len(uses) > len(decoded) or not (uses >= 1 if merged else uses == 1).all():
         raise broken("points were lost or added")

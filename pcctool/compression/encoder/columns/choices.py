@@ -78,14 +78,14 @@ def _best_record(block: Block, values: np.ndarray, scale: Scale, divisors: tuple
     """Return the shorter of the library's record and a predicted one; a sample often rules one of them out."""
     plain = Scale(BITS) if scale.kind == FLOAT else scale
     sample = values[len(values) // 2 :][:_SAMPLE_ROWS]
-    estimate = len(_scaled(sample, plain)) * len(values) / len(sample) if len(values) >= PREDICTED_FROM else 0
-    simple = bytes([SCALED]) + _scaled(values, plain) if estimate < len(values) / 14 else None
+    estimate = len(scaled_record(sample, plain)) * len(values) / len(sample) if len(values) >= PREDICTED_FROM else 0
+    simple = bytes([SCALED]) + scaled_record(values, plain) if estimate < len(values) / 14 else None
     if simple and (len(values) < PREDICTED_FROM or len(simple) < len(values) / 14):
         return simple
-    distinct = _Distinct.of(values)
+    distinct = Distinct.of(values)
     record, trace = _dictionary(block, distinct, scale) or _predicted(block, values, scale, divisors)
     if not simple and len(record) > min(0.95 * estimate, 0.8 * len(zstandard.compress(values.tobytes(), -9))):
-        simple = bytes([SCALED]) + _scaled(values, plain)
+        simple = bytes([SCALED]) + scaled_record(values, plain)
     others = [simple, _palette(distinct, plain) if len(record) > len(values) else None]
     best = min([*filter(None, others), record], key=len)
     if best is record:
@@ -93,7 +93,7 @@ def _best_record(block: Block, values: np.ndarray, scale: Scale, divisors: tuple
     return best
 
 
-class _Distinct(NamedTuple):
+class Distinct(NamedTuple):
     """A column that repeats its values."""
 
     table: np.ndarray  # rising
@@ -101,7 +101,7 @@ class _Distinct(NamedTuple):
     places: np.ndarray  # of each row in the table
 
     @classmethod
-    def of(cls, values: np.ndarray) -> _Distinct | None:
+    def of(cls, values: np.ndarray) -> Distinct | None:
         from pcctool.compression.stream.columns.repeats import number_distinct
 
         if len(np.unique(sample := values[:: len(values) // 1000 + 1])) > 0.9 * len(sample):
@@ -111,7 +111,7 @@ class _Distinct(NamedTuple):
         return cls(values[firsts[order]], np.bincount(places)[order], np.argsort(order)[places])
 
 
-def _head(values: np.ndarray, scale: Scale) -> tuple[Writer, np.ndarray]:
+def start_record(values: np.ndarray, scale: Scale) -> tuple[Writer, np.ndarray]:
     """Start a record with the scale and the values that it has no index for."""
     writer, holes = Writer(), scale.holes(values)
     scale.write(writer)
@@ -122,45 +122,51 @@ def _head(values: np.ndarray, scale: Scale) -> tuple[Writer, np.ndarray]:
     return writer, holes
 
 
-def _scaled(values: np.ndarray, scale: Scale) -> bytes:
-    writer, holes = _head(values, scale)
-    indices = scale.indices(values)
-    if holes.any():
-        indices = np.where(holes, 0, indices)[np.maximum.accumulate(np.where(holes, 0, np.arange(len(values))))]
+def bridged(indices: np.ndarray, holes: np.ndarray) -> np.ndarray:
+    """Return the indices with each hole given the one before it, which costs least."""
+    if not holes.any():
+        return indices
+    return np.where(holes, 0, indices)[np.maximum.accumulate(np.where(holes, 0, np.arange(len(holes))))]
+
+
+def scaled_record(values: np.ndarray, scale: Scale) -> bytes:
+    """Return a column as packed indices on a scale."""
+    writer, holes = start_record(values, scale)
+    indices = bridged(scale.indices(values), holes)
     corrections = _corrections(values, scale.values(indices, values.dtype), None, holes)
     record = writer.raw(pack(indices)).raw(corrections).getvalue()
     if len(corrections) > len(values) // 8 + 1:  # the scale fits badly
-        return min(record, _scaled(values, Scale(BITS)), key=len)
+        return min(record, scaled_record(values, Scale(BITS)), key=len)
     return record
 
 
 def _predicted(block: Block, values: np.ndarray, scale: Scale, divisors: tuple[int, ...]) -> tuple[bytes, Trace]:
-    writer, holes = _head(values, scale)
+    writer, holes = start_record(values, scale)
     indices = scale.indices(values)
     trace = _write_indices(writer, block, indices, holes, scale.ladder(values.dtype), divisors)
     writer.raw(_corrections(values, scale.values(indices, values.dtype), indices, holes))
     return bytes([PREDICTED]) + writer.getvalue(), trace
 
 
-def _dictionary(block: Block, distinct: _Distinct | None, scale: Scale) -> tuple[bytes, Trace] | None:
+def _dictionary(block: Block, distinct: Distinct | None, scale: Scale) -> tuple[bytes, Trace] | None:
     """Predict places in a sorted table, if the column has few values and most have no direct neighbour on its scale."""
     if distinct is None or len(distinct.table) > block.count // 12:
         return None
     table, uses, places = distinct
     if uses[1:][np.diff(scale.indices(table)) == 1].sum() > 0.6 * block.count:
         return None
-    writer = Writer().uint(DICTIONARY).uint(len(table)).raw(_scaled(table, scale))
+    writer = Writer().uint(DICTIONARY).uint(len(table)).raw(scaled_record(table, scale))
     trace = _write_indices(writer, block, places, np.zeros(block.count, bool), Scale(BITS).ladder(table.dtype), ())
     return writer.getvalue(), trace
 
 
-def _palette(distinct: _Distinct | None, scale: Scale) -> bytes | None:
+def _palette(distinct: Distinct | None, scale: Scale) -> bytes | None:
     """Store places in a table that has its common values first, as suits vertices of which most lie on a grid."""
     if distinct is None or len(distinct.table) <= len(distinct.places) // 12:
         return None
     table, uses, places = distinct
     order = np.argsort(uses < 8, kind="stable")
-    writer = Writer().uint(PALETTE).uint(len(table)).raw(_scaled(table[order], scale))
+    writer = Writer().uint(PALETTE).uint(len(table)).raw(scaled_record(table[order], scale))
     return writer.raw(pack(np.argsort(order)[places])).getvalue()
 
 

@@ -6,12 +6,14 @@ import numpy as np
 
 from pcctool.compression.stream.columns.scales import BITS, DECADES, DECIMAL, DIGITS, FLOAT, LINEAR, UNITY, Scale
 
+_SAMPLE_ROWS = 400
+
 
 def detect_scale(values: np.ndarray, known: Scale | None = None) -> Scale:
     """Return the coarsest scale that nearly all of the values lie on. `known` is tried first."""
     if values.dtype.kind != "f" or values.itemsize < 4:
-        return _strided(Scale(BITS), values)
-    sample = values[:: len(values) // 400 + 1]
+        return _strided(Scale(BITS), _sample(values))
+    sample = _sample(values)
     sample = sample[~Scale(FLOAT).holes(sample)]
     if len(sample) == 0:
         return Scale(BITS)
@@ -25,12 +27,19 @@ def detect_scale(values: np.ndarray, known: Scale | None = None) -> Scale:
     return found[0] if found else Scale(FLOAT)
 
 
+def _sample(values: np.ndarray) -> np.ndarray:
+    """Return rows from all over a column. Evenly spaced ones would give a counter a false step."""
+    gap = len(values) // _SAMPLE_ROWS + 1
+    rows = np.arange(len(values) // gap)
+    return values[rows * gap + (rows * 0x9E3779B1 >> 16) % gap]
+
+
 def _misses(scale: Scale, sample: np.ndarray) -> float:
     return np.count_nonzero(scale.values(scale.indices(sample), sample.dtype) != sample) / len(sample)
 
 
-def _strided(scale: Scale, values: np.ndarray) -> Scale:
-    steps = scale.indices(values[:: len(values) // 400 + 1])
+def _strided(scale: Scale, sample: np.ndarray) -> Scale:
+    steps = scale.indices(sample)
     stride = int(np.gcd.reduce(steps - steps[:1]))
     return scale._replace(stride=stride, phase=int(steps[0]) % stride) if 1 < stride < 2**32 else scale
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy import uint64 as unsigned
 
-from pcctool.runtime.lanes import kernel
+from pcctool.runtime.lanes import i64, kernel
 
 _MAX_STRIDE, _PROBES = 4200, 48
+_LAG_MASK, _INFINITY_BITS = (1 << 13) - 1, 0x7FF << 52
 
 
 def find_stride(columns: list[np.ndarray]) -> int:
@@ -23,11 +25,10 @@ def _vote_for_strides(points: np.ndarray, votes: np.ndarray) -> None:
     count = points.shape[1]
     for probe in range(_PROBES if count > len(votes) else 0):
         i = len(votes) + (count - len(votes)) * probe // _PROBES
-        best, stride = np.inf, 0
-        for lag in range(3, len(votes)):
-            square = 0.0
-            for axis in range(3):
-                square += (points[axis, i] - points[axis, i - lag]) ** 2
-            if 0 < square < best:
-                best, stride = square, lag
-        votes[stride] += stride > 3
+        least = _INFINITY_BITS  # of keys that hold a squared distance's bits above its lag, so that this is vectorised
+        for row in range(unsigned(i - len(votes) + 1), unsigned(i - 2)):
+            x, y, z = points[0, i] - points[0, row], points[1, i] - points[1, row], points[2, i] - points[2, row]
+            square = x * x + y * y + z * z
+            key = np.float64(square).view(np.int64) & ~_LAG_MASK | i - i64(row)
+            least = min(least, key if square > 0 else _INFINITY_BITS)
+        votes[least & _LAG_MASK] += least & _LAG_MASK > 3

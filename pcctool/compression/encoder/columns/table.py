@@ -23,11 +23,18 @@ def write_table(
     has_xyz: bool = False,
     stride: int = 0,
     known: Mapping[int, Scale] | None = None,
+    fast: bool = False,
 ) -> None:
     """Append (N,) columns; the reader must know N and their types.
 
     With `has_xyz`, the first three are coordinates. `stride` is the number of rows in a line of the scan, if known.
+    `known` scales, by column, are likely to fit.
     """
+
+    if fast and columns and len(columns[0]) >= PREDICTED_FROM:  # a shorter one is the same either way
+        from pcctool.compression.encoder.fast.table import write_fast_table
+
+        return write_fast_table(writer, columns, has_xyz, stride, known or {})
 
     def encode(rows: slice) -> bytes:
         part = [column[rows] for column in columns]
@@ -39,7 +46,7 @@ def write_table(
         write_columns(block_writer, table_block(count, min(step, count), grids), part, known or {}, has_xyz=has_xyz)
         return block_writer.getvalue()
 
-    for data in in_parallel(encode, block_slices(len(columns[0])) if columns else []):
+    for data in in_parallel(encode, block_slices(len(columns[0]), fast) if columns else []):
         writer.blob(data)
 
 

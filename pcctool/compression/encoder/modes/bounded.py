@@ -2,45 +2,74 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from pcctool.cloud import AXES, PointCloud
-from pcctool.compression.encoder.columns.packing import pack
-from pcctool.compression.encoder.columns.table import write_table
 from pcctool.compression.encoder.grids import Grid, candidate_grids
-from pcctool.compression.encoder.modes.exact import las_scales, write_extras, write_in_order
+from pcctool.compression.encoder.modes.exact import las_scales
+from pcctool.compression.encoder.modes.layouts import in_octree, in_order
 from pcctool.compression.encoder.options import Coded, Options
-from pcctool.compression.encoder.verification import check_bound
-from pcctool.compression.stream.checksum import checksum_of, cloud_checksum, extra_arrays
-from pcctool.compression.stream.columns.scales import to_bits
-from pcctool.compression.stream.container import BOUNDED, Header
-from pcctool.compression.stream.modes.bounded import IN_ORDER, OCTREE
-from pcctool.compression.stream.schema import Schema, flat_columns, has_connections
+from pcctool.compression.stream.schema import flat_columns, has_connections
 from pcctool.compression.stream.tiles import in_parallel
-from pcctool.compression.stream.wire import Writer
 from pcctool.ops.cells import group_rows
 
-_SAMPLE_ROWS, _PATCHES = 6000, 5
+_SAMPLE_ROWS, _RUNS, _PATCHES = 6000, 3, 5
+_PROBES, _MOST_CUBES = 1000, 32
+_FAST_ORDER_GAIN = 0.8  # with --fast, the octree is quicker, so the order of the scan must win by this much
 
 
 def encode_bounded(cloud: PointCloud, options: Options) -> Coded:
-    """Encode a cloud. If points are to merge, it has finite coordinates and nothing else."""
-    bound, merge = float(options.max_error or 0), options.merges
-    xyz = flat_columns(cloud)[:3]
+    """Encode a cloud. If points are to merge, it has finite coordinates and nothing else.
+
+    The ways of doing so compete on a sample, and only the winner codes the whole cloud.
+    """
+    if len(ways := _ways(cloud, options)) == 1:
+        return ways[0](cloud)
+    sample = _runs_of_rows(cloud)
+    trials = in_parallel(lambda way: way(sample), ways)
+    sizes = [len(trial.body) for trial in trials]
+    if options.fast:
+        sizes[0] = int(sizes[0] * _FAST_ORDER_GAIN)
+    best = int(np.argmin(sizes))
+    return trials[best] if sample is cloud else ways[best](cloud)
+
+
+def _ways(cloud: PointCloud, options: Options) -> list[Callable[[PointCloud], Coded]]:
+    """Return the layouts and grids that are worth trying, the octree first if it is allowed."""
+    xyz, exact = flat_columns(cloud)[:3], partial(in_order, grid=None, options=options)
     required = {axis: scale for axis, scale in las_scales(cloud.meta).items() if xyz[axis].dtype.kind == "f"}
     with np.errstate(all="ignore"):
-        grids = candidate_grids(xyz, bound, required) if len(cloud) else []
-        if not grids or options.keep_order or has_connections(cloud):
-            return _in_order(cloud, grids[0] if grids else None, bound, merge)
-        best = _in_octree(cloud, _best_grid(xyz, grids, bound), bound, merge)
-        sample = cloud.take(np.arange(len(cloud))[len(cloud) // 3 :][: _SAMPLE_ROWS + len(cloud) // 100])
-        for on in (grids[0], None):  # a range image can be smaller exact than on any grid
-            if len(_in_order(sample, on, bound, merge).body) / len(sample) < 1.25 * len(best.body) / len(cloud):
-                best = min(best, _in_order(cloud, on, bound, merge), key=lambda coded: len(coded.body))
-        return best
+        if not (grids := candidate_grids(xyz, options.bound, required) if len(cloud) else []):
+            return [exact]
+        ways: list[Callable[[PointCloud], Coded]] = [partial(in_order, grid=grids[0], options=options)]
+        if not options.fast:
+            ways.append(exact)  # a range image can be smaller exact than on any grid
+        if options.keep_order or has_connections(cloud):
+            return ways
+        grid = max(grids, key=lambda grid: grid.cell_volume) if options.fast else _best_grid(xyz, grids, options.bound)
+        if options.fast and _is_scattered(xyz, grid, options.bound):
+            return ways
+    return [partial(in_octree, grid=grid, options=options), *ways]
+
+
+def _is_scattered(xyz: list[np.ndarray], grid: Grid, bound: float) -> bool:
+    """Tell whether the grid is so fine that the fast octree would need a tile for every few points."""
+    from pcctool.compression.stream.fast.octree import KEY_DEPTH
+
+    cells = grid.place([column[:: len(column) // _PROBES + 1] for column in xyz], bound)[0]
+    return len(group_rows(cells >> KEY_DEPTH)) > _MOST_CUBES
+
+
+def _runs_of_rows(cloud: PointCloud) -> PointCloud:
+    """Return a few stretches of the scan or, if those would be much of it, the cloud itself."""
+    length = (_SAMPLE_ROWS + len(cloud) // 100) // _RUNS
+    if len(cloud) < 2 * _RUNS * length:
+        return cloud
+    middles = (2 * np.arange(_RUNS) + 1) * len(cloud) // (2 * _RUNS)
+    return cloud.take((middles[:, None] + np.arange(length) - length // 2).ravel())
 
 
 def _best_grid(xyz: list[np.ndarray], grids: list[Grid], bound: float) -> Grid:
@@ -56,84 +85,7 @@ def _best_grid(xyz: list[np.ndarray], grids: list[Grid], bound: float) -> Grid:
         squares[squares == 0] = np.inf
         chosen[np.argpartition(squares, min(size, len(squares) - 1))[:size]] = True
     sample = PointCloud({axis: column[chosen] for axis, column in zip(AXES, xyz, strict=True)})
-    sizes = in_parallel(lambda each: len(_in_octree(sample, each, bound, True).body), grids)
+    sizes = in_parallel(
+        lambda each: len(in_octree(sample, each, Options(max_error=bound, geometry_only=True)).body), grids
+    )
     return grids[int(np.argmin(sizes))]
-
-
-def _in_order(cloud: PointCloud, on: Grid | None, bound: float, merge: bool) -> Coded:
-    xyz, rows, error = flat_columns(cloud)[:3], np.arange(len(cloud)), 0.0
-    if on is not None:
-        cells, fits, error = on.place(xyz, bound)
-        centres = on.centres(cells, [column.dtype for column in xyz])
-        del cells
-        xyz = [np.where(fits, centre, column) for centre, column in zip(centres, xyz, strict=True)]
-    moved = replace(cloud, fields=cloud.fields | dict(zip(AXES, xyz, strict=True)))
-    if merge and len(cloud):
-        kept, rows = _first_of_each(xyz)
-        moved = moved.take(kept) if len(kept) < len(cloud) else moved
-    writer = Writer().uint(IN_ORDER)
-    write_in_order(writer, moved, dict(enumerate(on.axes)) if on else None)
-    header = Header(BOUNDED, len(moved), len(cloud), Schema.of(moved), max_error=bound, checksum=cloud_checksum(moved))
-    return Coded(header, writer.getvalue(), partial(check_bound, cloud, rows=rows, bound=bound, merged=merge), error)
-
-
-def _first_of_each(xyz: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rows at which points first appear, and each row's place among them."""
-    from pcctool.compression.stream.columns.repeats import number_distinct
-
-    firsts, places = number_distinct(to_bits(xyz[0]))
-    for column in xyz[1:]:
-        firsts, places = number_distinct(places.astype(np.int64) << 32 | number_distinct(to_bits(column))[1])
-    return firsts, places
-
-
-def _in_octree(cloud: PointCloud, on: Grid, bound: float, merge: bool) -> Coded:
-    from pcctool.compression.encoder.columns.fields import encode_fields
-    from pcctool.compression.encoder.octree import encode_cells
-
-    columns = flat_columns(cloud)
-    with np.errstate(all="ignore"):  # each thread has its own setting
-        cells, fits, error = on.place(columns[:3], bound)
-    strays = np.flatnonzero(~fits)
-    cells = cells[fits] if len(strays) else cells
-    first = np.array([cells[:, axis].min() & ~1 if len(cells) else 0 for axis in range(3)])  # even, to keep parity
-    cells -= first
-    groups = group_rows(cells)
-    cells, cell_of = cells.take(groups.first, axis=0), groups.of_row
-    del groups
-    origin = np.array([axis.positions(np.zeros(1))[0] for axis in on.axes]) - first
-    tree, order = encode_cells(cells, sensor=origin, body_centred=on.body_centred)
-    rank = _inverted(order)[cell_of]
-    del cell_of
-    writer = Writer().uint(OCTREE)
-    for axis in on.axes:
-        axis.write(writer)
-    writer.sint(first[0]).sint(first[1]).sint(first[2]).uint(len(cells) if merge else len(rank)).blob(tree)
-    if merge:
-        rows, points = np.empty(len(cloud), np.int64), len(cells) + len(strays)
-        rows[fits], rows[strays] = rank, np.arange(len(cells), points)
-        writer.blob(b"")
-        cells, others, extras = cells.take(order, axis=0), [], cloud.take(np.arange(0))
-    else:
-        repeats, sources = np.bincount(rank), np.flatnonzero(fits)[np.argsort(rank, kind="stable")]
-        del rank
-        writer.raw(pack(repeats) if len(cells) < len(sources) else b"")
-        cells = cells.take(np.repeat(order, repeats), axis=0)
-        writer.blob(encode_fields(others := [column[sources] for column in columns[3:]], cells))
-        sources = np.concatenate([sources, strays])
-        rows, points = _inverted(sources), len(cloud)
-        extras = replace(cloud, lists={name: column.take(sources) for name, column in cloud.lists.items()})
-    extras = replace(extras, meta=cloud.meta_for(points))
-    write_table(writer, [column[strays] for column in columns], has_xyz=True)
-    write_extras(writer, extras)
-    placed = on.centres(cells + first, [column.dtype for column in columns[:3]]) + others
-    decoded = (part for pair in zip(placed, columns, strict=True) for part in (pair[0], pair[1][strays]))
-    checksum = checksum_of([*decoded, *extra_arrays(extras)])
-    header = Header(BOUNDED, points, len(cloud), Schema.of(extras), max_error=bound, checksum=checksum)
-    return Coded(header, writer.getvalue(), partial(check_bound, cloud, rows=rows, bound=bound, merged=merge), error)
-
-
-def _inverted(permutation: np.ndarray) -> np.ndarray:
-    inverse = np.empty_like(permutation)
-    inverse[permutation] = np.arange(len(permutation))
-    return inverse

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,22 +16,27 @@ from pcctool.compression.stream.checksum import cloud_checksum
 from pcctool.compression.stream.columns.scales import LINEAR, Scale
 from pcctool.compression.stream.container import EXACT, Header
 from pcctool.compression.stream.schema import Schema, flat_columns, spread
+from pcctool.compression.stream.tiles import in_parallel
 from pcctool.compression.stream.wire import Writer
 
 
 def encode_exact(cloud: PointCloud, options: Options) -> Coded:
     """Encode every bit of a cloud."""
-    write_in_order(writer := Writer(), cloud)
-    header = Header(EXACT, len(cloud), len(cloud), Schema.of(cloud), checksum=cloud_checksum(cloud))
+    writer = Writer()
+    jobs: list[Callable[[], Any]] = [lambda: write_in_order(writer, cloud, options.fast), lambda: cloud_checksum(cloud)]
+    checksum = in_parallel(lambda job: job(), jobs)[1]
+    header = Header(EXACT, len(cloud), len(cloud), Schema.of(cloud), fast=options.fast, checksum=checksum)
     return Coded(header, writer.getvalue(), partial(check_same, cloud))
 
 
-def write_in_order(writer: Writer, cloud: PointCloud, known: Mapping[int, Scale] | None = None) -> None:
+def write_in_order(writer: Writer, cloud: PointCloud, fast: bool, known: Mapping[int, Scale] | None = None) -> None:
     """Append the cloud's values. `known` gives the scales that its coordinates are likely to lie on."""
     height, width = cloud.meta.organised or (1, 0)
     stride = width if height > 1 else 0
-    write_table(writer, flat_columns(cloud), has_xyz=True, stride=stride, known=known or las_scales(cloud.meta))
-    write_extras(writer, cloud)
+    write_table(
+        writer, flat_columns(cloud), has_xyz=True, stride=stride, known=known or las_scales(cloud.meta), fast=fast
+    )
+    write_extras(writer, cloud, fast)
 
 
 def las_scales(meta: Metadata) -> dict[int, Scale]:
@@ -39,11 +45,11 @@ def las_scales(meta: Metadata) -> dict[int, Scale]:
     return {axis: Scale(LINEAR, step=float(step), offset=float(offset)) for axis, (step, offset) in enumerate(pairs)}
 
 
-def write_extras(writer: Writer, cloud: PointCloud) -> None:
+def write_extras(writer: Writer, cloud: PointCloud, fast: bool = False) -> None:
     """Append the points' lists and the other elements."""
     groups: list[Mapping[str, np.ndarray | Ragged]] = [cloud.lists, *cloud.meta.elements.values()]
     for group in groups:
-        write_table(writer, spread(group.values()))
+        write_table(writer, spread(group.values()), fast=fast)
         for column in group.values():
             if isinstance(column, Ragged):
-                write_table(writer, [column.values])
+                write_table(writer, [column.values], fast=fast)

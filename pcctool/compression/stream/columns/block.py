@@ -19,9 +19,10 @@ from pcctool.compression.stream.wire import Reader, damaged, newer
 
 if TYPE_CHECKING:
     from pcctool.compression.stream.columns.predictor import Neighbours, Trace
+    from pcctool.compression.stream.fast.integers import History
     from pcctool.compression.stream.rangecoder import Coder
 
-SCALED, PREDICTED, DICTIONARY, PIXELS, UNIT, PALETTE = range(6)
+SCALED, PREDICTED, DICTIONARY, PIXELS, UNIT, PALETTE, FAST, FAST_DICTIONARY = range(8)
 NO_CORRECTIONS, BY_ROW, BY_KEY = range(3)
 
 
@@ -35,12 +36,21 @@ class Links(NamedTuple):
 class Block:
     """What encoder and decoder both know as they go through the columns."""
 
-    def __init__(self, count: int, find_neighbours: Callable[[], Neighbours], grids: Sequence[Pixels] = ()) -> None:
-        self.count, self.grids = count, grids
+    def __init__(
+        self, count: int, find_neighbours: Callable[[], Neighbours], grids: Sequence[Pixels] = (), stride: int = 0
+    ) -> None:
+        self.count, self.grids, self.stride = count, grids, stride
         self.neighbours = functools.cache(find_neighbours)  # a block that predicts nothing never loads Numba
         self.columns: dict[int, np.ndarray] = {}
         self.traces: list[Trace] = []
         self.guides = 0  # how many of the traces are of real columns
+
+    @functools.cached_property
+    def history(self) -> History:
+        """What the fast coder knows of the columns so far."""
+        from pcctool.compression.stream.fast.integers import History
+
+        return History(self.count, self.stride)
 
     def predict(
         self, coder: Coder, indices: np.ndarray, holes: np.ndarray, ladder: np.ndarray, links: Links, rows: range
@@ -90,10 +100,16 @@ def _read_column(reader: Reader, block: Block, dtype: np.dtype) -> np.ndarray:
     method = reader.uint()
     if method in (SCALED, PREDICTED):
         return _read_scaled(reader, block.count, dtype, block if method == PREDICTED else None)
-    if method in (DICTIONARY, PALETTE):
+    if method == FAST:
+        return _read_fast(reader, block, dtype)
+    if method in (DICTIONARY, PALETTE, FAST_DICTIONARY):
         table = _read_scaled(reader, reader.uint(block.count), dtype, None)
         if method == PALETTE:
             places = unpack(reader, block.count)
+        elif method == FAST_DICTIONARY:
+            from pcctool.compression.stream.fast.integers import read_integers
+
+            places = read_integers(reader, block.history)
         else:
             places = _read_predicted(reader, block, np.zeros(block.count, bool), Scale(BITS).ladder(dtype))
         if not 0 <= places.min() <= places.max() < len(table):
@@ -117,18 +133,34 @@ def _read_earlier(reader: Reader, block: Block, count: int) -> tuple[int, ...]:
     return indices
 
 
+def _read_holes(reader: Reader, count: int, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows whose values have no index on their scale, and those values."""
+    if not (hole_count := reader.uint(count)):
+        return np.zeros(0, np.int64), np.zeros(0, dtype)
+    rows, bits = np.cumsum(unpack(reader, hole_count)), unpack(reader, hole_count)
+    if not 0 <= rows.min() <= rows.max() < count:
+        raise damaged("a row is outside its block")
+    return rows, from_bits(bits, dtype)
+
+
 def _read_scaled(reader: Reader, count: int, dtype: np.dtype, predicting: Block | None) -> np.ndarray:
-    scale, hole_count = Scale.read(reader), reader.uint(count)
-    holes, filling = np.zeros(count, bool), np.zeros(0, np.int64)
-    rows = filling
-    if hole_count:
-        rows, filling = np.cumsum(unpack(reader, hole_count)), unpack(reader, hole_count)
-        if not 0 <= rows.min() <= rows.max() < count:
-            raise damaged("a row is outside its block")
-        holes[rows] = True
+    scale, (rows, filling) = Scale.read(reader), _read_holes(reader, count, dtype)
+    holes = np.zeros(count, bool)
+    holes[rows] = True
     indices = _read_predicted(reader, predicting, holes, scale.ladder(dtype)) if predicting else unpack(reader, count)
     values = _read_corrected(reader, scale.values(indices, dtype), indices)
-    values[rows] = from_bits(filling, dtype)
+    values[rows] = filling
+    return values
+
+
+def _read_fast(reader: Reader, block: Block, dtype: np.dtype) -> np.ndarray:
+    from pcctool.compression.stream.fast.integers import History, read_integers
+
+    scale, (rows, filling) = Scale.read(reader), _read_holes(reader, block.count, dtype)
+    values = scale.values(read_integers(reader, block.history), dtype)
+    if reader.uint(BY_ROW) == BY_ROW:
+        values = from_bits(to_bits(values) + read_integers(reader, History(block.count, block.stride)), dtype)
+    values[rows] = filling
     return values
 
 

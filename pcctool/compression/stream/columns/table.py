@@ -19,13 +19,14 @@ if TYPE_CHECKING:
     from pcctool.compression.stream.columns.predictor import Neighbours
 
 BLOCK_ROWS = 320_000  # at most; a 640 x 480 image fits
+_FAST_BLOCK_ROWS, _FAST_HALVE_ABOVE = 1 << 17, 1 << 15
 
 
-def read_table(reader: Reader, dtypes: Sequence[np.dtype], count: int) -> list[np.ndarray]:
-    """Read columns of `count` rows."""
+def read_table(reader: Reader, dtypes: Sequence[np.dtype], count: int, fast: bool = False) -> list[np.ndarray]:
+    """Read columns of `count` rows. A `fast` table has smaller blocks."""
     if dtypes and count // BLOCK_ROWS * len(dtypes) > reader.remaining:
         raise damaged(f"it is too short for the {count:,} rows that it claims")
-    parts = [(rows, Reader(reader.blob())) for rows in (block_slices(count) if dtypes else [])]
+    parts = [(rows, Reader(reader.blob())) for rows in (block_slices(count, fast) if dtypes else [])]
     columns = [np.empty(count, dtype) for dtype in dtypes]
 
     def decode(part: tuple[slice, Reader]) -> None:
@@ -46,13 +47,15 @@ def read_table(reader: Reader, dtypes: Sequence[np.dtype], count: int) -> list[n
     return columns
 
 
-def block_slices(count: int) -> list[slice]:
-    parts = -(-count // BLOCK_ROWS)
+def block_slices(count: int, fast: bool) -> list[slice]:
+    """Return the rows of each block. Fast ones come in pairs, so that two cores finish together."""
+    parts = 2 * -(-count // (2 * _FAST_BLOCK_ROWS)) if fast and count > _FAST_HALVE_ABOVE else -(-count // BLOCK_ROWS)
     return [slice(*ends) for ends in pairwise(count * part // max(parts, 1) for part in range(parts + 1))]
 
 
 def table_block(count: int, stride: int, grids: list[Pixels]) -> Block:
-    return Block(count, functools.partial(_neighbours, count, stride, grids), grids)
+    """Return a block whose rows are predicted along the scan."""
+    return Block(count, functools.partial(_neighbours, count, stride, grids), grids, stride)
 
 
 def _neighbours(count: int, stride: int, grids: list[Pixels]) -> Neighbours:

@@ -28,25 +28,44 @@ def read_bounded(reader: Reader, header: Header) -> PointCloud:
         return read_in_order(reader, header)
     if layout != OCTREE:
         raise newer(f"point layout {layout}")
-    from pcctool.compression.stream.columns.fields import decode_fields
-    from pcctool.compression.stream.octree.decoding import decode_cells
-
     axes, first = tuple(Scale.read(reader) for _ in AXES), [reader.sint() for _ in AXES]
     placed = reader.uint(count)
-    cells = decode_cells(reader.blob(), placed)
-    if len(cells) < placed:
-        repeats = unpack(reader, len(cells))
-        if repeats.min(initial=1) < 1 or repeats.sum(dtype=np.float64) != placed:
-            raise damaged("the points in the cells do not add up")
-        cells = np.repeat(cells, repeats, axis=0)
-    others = decode_fields(reader.blob(), schema.other_types, cells)
-    cells += first
+    cells, others = (_read_fast_octree if header.fast else _read_octree)(reader, placed, schema.other_types)
+    for column, start in zip(cells.T, first, strict=True):
+        column += start
     with np.errstate(all="ignore"):
         columns = cell_centres(axes, cells, schema.axis_types) + others
     if placed < count:
-        strays = read_table(reader, [column.dtype for column in columns], count - placed)
+        strays = read_table(reader, [column.dtype for column in columns], count - placed, header.fast)
         columns = [np.concatenate(pair) for pair in zip(columns, strays, strict=True)]
-    return finish_cloud(reader, schema, columns)
+    return finish_cloud(reader, schema, columns, header.fast)
+
+
+def _read_octree(reader: Reader, placed: int, dtypes: list[np.dtype]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Return each point's cell, and its other columns."""
+    from pcctool.compression.stream.columns.fields import decode_fields
+    from pcctool.compression.stream.octree.decoding import decode_cells
+
+    cells = decode_cells(reader.blob(), placed)
+    if len(cells) < placed:
+        cells = np.repeat(cells, _checked(unpack(reader, len(cells)), placed), axis=0)
+    return cells, decode_fields(reader.blob(), dtypes, cells)
+
+
+def _read_fast_octree(reader: Reader, placed: int, dtypes: list[np.dtype]) -> tuple[np.ndarray, list[np.ndarray]]:
+    from pcctool.compression.stream.fast.octree import decode_fast_cells
+
+    cells = decode_fast_cells(reader.blob(), placed)
+    if len(cells) < placed:
+        repeats = read_table(reader, [np.dtype(np.int64)], len(cells), fast=True)[0]
+        cells = cells.T.take(np.arange(len(cells)).repeat(_checked(repeats, placed)), axis=1).T
+    return cells, read_table(reader, dtypes, placed, fast=True)
+
+
+def _checked(repeats: np.ndarray, placed: int) -> np.ndarray:
+    if repeats.min(initial=1) < 1 or repeats.sum(dtype=np.float64) != placed:
+        raise damaged("the points in the cells do not add up")
+    return repeats
 
 
 def cell_centres(axes: Sequence[Scale], cells: np.ndarray, dtypes: Sequence[np.dtype]) -> list[np.ndarray]:

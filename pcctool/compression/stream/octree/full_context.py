@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcctool.compression.stream.octree.levels import CHILD_BITS, NEAR
+from pcctool.compression.stream.octree.levels import CHILD_BITS, MIRRORED, NEAR
 from pcctool.runtime.lanes import (
     Vector,
     exceeds,
@@ -60,7 +60,6 @@ _SHADOWS = np.concatenate(
     dtype=f32,
 )
 _HALVES = np.pad(_SIDES.reshape(256, 6) - 0.5, ((0, 0), (0, 2)), constant_values=0.5).astype(f32)
-_MIRRORED = (CHILD_BITS[:, np.arange(8)[:, None] ^ np.arange(8)] * 2 ** np.arange(8)).sum(axis=2).astype(np.uint8)
 _LINE_BITS, _BEAM_BITS = 14, 16
 
 
@@ -237,7 +236,7 @@ def gather(
         return 0
     octant = (x & 1) << 2 | (y & 1) << 1 | z & 1
     rows[count], rows[count + 1], rows[count + 2] = (
-        _PARENT + _MIRRORED[parent_byte, octant],
+        _PARENT + MIRRORED[parent_byte, octant],
         _OCTANT + octant,
         _STAGE + stage,
     )

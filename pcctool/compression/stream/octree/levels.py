@@ -17,6 +17,8 @@ NEAR = 16
 _SLOTS = 256  # a sort key is squared distance * _SLOTS + the candidate's number, which float32 holds exactly
 _FAR = 65000.0  # greater distances count as equal, so such nodes keep the order they had on the level above
 CHILD_BITS = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(f32)  # by a node's byte, 1 for each child
+# By a byte and an octant, the byte with its children mirrored so that the one in that octant is child 0.
+MIRRORED = (CHILD_BITS[:, np.arange(8)[:, None] ^ np.arange(8)] * 2 ** np.arange(8)).sum(axis=2).astype(np.uint8)
 # By a node's byte, the x, the y and the z of its children within it: (256, 3, 8), occupied children first.
 _OCTANTS = np.argsort(-CHILD_BITS, axis=1, kind="stable")
 _CORNERS = (_OCTANTS[:, None] >> np.array([[2], [1], [0]]) & 1).astype(np.float32)

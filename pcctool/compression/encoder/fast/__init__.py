@@ -1,0 +1,1 @@
+"""Writing with the coders of `--fast`."""
