@@ -81,12 +81,14 @@ def _codecs(cloud: PointCloud, bound: float) -> list[tuple[Codec, Codec | None]]
 
     return [
         (ours("exact"), Codec("xz -9", partial(lzma.compress, dumps(cloud), preset=9), lzma.decompress, 0.2)),
-        (ours("max_error, geometry only", max_error=bound, geometry_only=True), _draco(cloud, bound)),
+        (ours("max_error, geometry only", max_error=bound, geometry_only=True), draco(cloud, bound, level=10)),
+        (ours("max_error, geometry only, fast", max_error=bound, geometry_only=True, fast=True), draco(cloud, bound, level=7)),
         (ours("quality 3", quality=3), None),
     ]
 
 
-def _draco(cloud: PointCloud, bound: float) -> Codec | None:
+def draco(cloud: PointCloud, bound: float, level: int) -> Codec | None:
+    """Return Draco on x, y and z alone, moving no point farther than `bound`, or None if it is not installed."""
     if not find_spec("DracoPy"):
         return None
     import DracoPy
@@ -95,7 +97,7 @@ def _draco(cloud: PointCloud, bound: float) -> Codec | None:
     step = 2 * bound / math.sqrt(3)  # the cubic grid that keeps the same bound
     bits = math.ceil(math.log2(xyz.max() / step + 1))
     grid = {"quantization_bits": bits, "quantization_range": step * (2**bits - 1), "quantization_origin": [0, 0, 0]}
-    return Codec("Draco", lambda: DracoPy.encode(xyz, compression_level=10, **grid), DracoPy.decode)
+    return Codec(f"Draco {level}", lambda: DracoPy.encode(xyz, compression_level=level, **grid), DracoPy.decode)
 
 
 def _command_rows(cloud: PointCloud, bound: float, workload: Workload) -> Iterator[Row]:
