@@ -129,7 +129,8 @@ class PointCloud:
             arrays["positions"] = self.xyz
         for name, column in rest.items():
             arrays[name] = (column.astype(np.float32) if column.dtype == np.float16 else column).reshape(len(self), -1)
-        return open3d.t.geometry.PointCloud({name: open3d.core.Tensor(array.copy()) for name, array in arrays.items()})
+        plain = {name: array.copy().view(array.dtype.name) for name, array in arrays.items()}  # it refuses "<u2"
+        return open3d.t.geometry.PointCloud({name: open3d.core.Tensor(array) for name, array in plain.items()})
 
     def __len__(self) -> int:
         return len(self.fields["x"])

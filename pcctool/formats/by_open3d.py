@@ -72,7 +72,7 @@ def write(stream: BinaryIO, format: str, head: bytes, columns: Columns, compress
         arrays = {"positions": np.stack([columns[axis] for axis in AXES], axis=1)}
         arrays |= zip(
             _attributes_in_order(format, len(others)),
-            (np.require(c, None, ["C", "W"])[:, None] for c in others),
+            (c[:, None] for c in others),
             strict=True,
         )
         cloud = _cloud(open3d, arrays)
@@ -117,7 +117,8 @@ def _alike(types: Mapping[str, np.dtype], names: Sequence[str]) -> bool:
 def _cloud(open3d: ModuleType, arrays: Columns) -> Any:
     cloud = open3d.t.geometry.PointCloud()
     for name in sorted(arrays):  # the order of insertion bears on the order of writing
-        cloud.point[name] = open3d.core.Tensor.from_numpy(arrays[name])
+        dtype = np.dtype(arrays[name].dtype.name)  # it refuses a type that spells out its byte order
+        cloud.point[name] = open3d.core.Tensor.from_numpy(np.require(arrays[name], dtype, ["C", "W", "A"]).view(dtype))
     return cloud
 
 

@@ -88,6 +88,15 @@ def test_both_routes_agree(format, encoding, tmp_path, monkeypatch, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.parametrize("format", ["ply", "pcd"])
+def test_arrays_of_any_making_are_written(format, calls):
+    records = np.frombuffer(bytes(range(150)), [("odd", "u1"), ("x", "<f4"), ("big", ">u2"), ("long", "q")])
+    fields = {"x": records["x"], "y": records["x"], "z": records["x"], "big": records["big"].astype("u2")}
+    fields |= {"spelt": fields["big"].astype(np.dtype("u2").newbyteorder("<")), "long": records["long"]}
+    assert_same_columns(formats.loads(formats.dumps(PointCloud(fields), format)).fields, fields)
+    assert calls == {"write"}
+
+
 def test_files_are_written_with_no_temporary_folder(monkeypatch, tmp_path, calls):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
     assert_same_columns(formats.load(io.BytesIO(formats.dumps(cloud := scan()))).fields, cloud.fields)
