@@ -39,6 +39,11 @@ class Result:
     archive: bytes = b""  # of the cloud's source, which is then written byte for byte unless options say otherwise
 
 
+def unchanged(source: Input[PointCloud]) -> Result:
+    """The task of `convert`. It is here so that its workers need not import the command line."""
+    return Result(source.content, f"{len(source.content):,} points", {"points": len(source.content)})
+
+
 @dataclass(frozen=True)
 class StreamReader:
     """How a command that reads streams finds them and names their outputs. Both are given a regular file."""

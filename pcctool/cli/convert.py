@@ -1,12 +1,7 @@
 """pcctool convert."""
 
-from typing import TYPE_CHECKING
-
-from pcctool.batch import Command, Input, Result
+from pcctool.batch.command import Command, unchanged
 from pcctool.cli.shared import file_command
-
-if TYPE_CHECKING:
-    from pcctool.cloud import PointCloud
 
 
 @file_command(writes_clouds=True)
@@ -19,9 +14,4 @@ def convert() -> Command:
 
     pcctool convert scans/ -o sweeps/ --to bin --fields x,y,z,intensity
     """
-    return Command(_convert, bytes_per_worker=16 << 20)
-
-
-def _convert(source: "Input[PointCloud]") -> Result:
-    cloud = source.content
-    return Result(cloud, f"{len(cloud):,} points", {"points": len(cloud)})
+    return Command(unchanged, bytes_per_worker=16 << 20)

@@ -4,6 +4,7 @@ import io
 import json
 
 import numpy as np
+import pye57
 import pytest
 from cloud_checks import CASES, assert_same_columns, scan
 
@@ -126,6 +127,23 @@ def test_descriptions_between_spaces_may_have_several_words_or_none():
 def test_comments_and_rows_that_start_with_a_hash():
     cloud = formats.loads(b"1.5 2 3 # first\n#4.5 5 6\n# 1 2\n#note\n#NV 8 9\n", "a.xyz")
     np.testing.assert_array_equal(cloud.xyz, [[1.5, 2, 3], [np.nan, 8, 9]])
+
+
+def test_a_first_row_with_a_hash_or_a_gap_is_no_title():
+    for second in ("a2", "#a2"):
+        cloud = formats.loads(f"id,x,y,z\n#a1,1,2,3\n{second},4,5,6\n".encode(), "a.csv")
+        assert words(cloud, "id") == ["#a1", second]
+    assert len(formats.loads(b"1.5,2.5,,TREE,old\n4.5,5.5,6.5,IP,new\n", "a.csv")) == 2
+
+
+def test_e57_leaves_out_rays_with_no_return(tmp_path):
+    x, invalid = np.arange(10.0), (np.arange(10) % 3).astype(np.int8)
+    with pye57.E57(str(tmp_path / "a.e57"), mode="w") as file:
+        data = {"cartesianX": x, "cartesianY": x * 0, "cartesianZ": x * 0, "cartesianInvalidState": invalid}
+        file.write_scan_raw(data, rotation=np.array([0.0, 0, 0, 1]), translation=np.array([5e5, 0, 1]))
+    np.testing.assert_allclose(
+        formats.read(tmp_path / "a.e57").xyz, [[5e5 - n, 0, 1] for n in (0, 3, 6, 9)], atol=1e-9, rtol=0
+    )
 
 
 def test_an_empty_cell_rounds_no_time_stamp():

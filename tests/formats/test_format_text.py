@@ -29,6 +29,8 @@ POINTS = [[1.5, -2.25, 3.0], [4.1, 5.2, 6.3]]
         "Scan of the north wall\n+1.5 -225E-2 3.\n4.1 5.2 6.3\n",
         "Northing,Easting,Elevation\nm,m,m\n-2.25,1.5,3\n5.2,4.1,6.3\n",
         "# x y z are in metres\n1.5 -2.25 3\n4.1 5.2 6.3\n",
+        "#origin 10 20 30\n#0.5 0.5 0.5\n1.5 -2.25 3\n4.1 5.2 6.3\n",
+        "\t1.5\t\t-2.25\t\t3\n\t4.1\t\t5.2\t\t6.3\n",
         "2\n1.5 -2.25 3\n4.1 5.2 6.3\n",
     ],
 )
@@ -60,6 +62,7 @@ def test_spellings_of_one_table(text):
         ("x,y,z,i,i\n1,2,3,4,5\n", "two fields are named i"),
         ("range,azimuth,elevation\n1,2,3\n", "names no x, y and z"),
         ("x,y,z\n", "no points"),
+        ("x,y,z,code\n1,2,3,IP\nx,y,z,code\n4,5,6,EP\n", 'line 3 has "x"'),
         ('x,y,z\n"1,234.5",2,3\n', "decimal mark"),
         ('x,y,z\n"1,234",2,3\n', "decimal mark"),
         ("x;y;z\n1.234,5;2;3\n", "decimal mark"),

@@ -19,7 +19,7 @@ _GROUPED = re.compile("[-+]?\\d{1,3}(?:[ ,.'\u2019\xa0\u202f]\\d{3})+(?:[.,]\\d+
 _THOUSANDS = re.compile(rb"(?<![\d,])[1-9]\d{0,2}(?:,\d{3})+(?![\d,])")
 _EUROPEAN_NUMBER = re.compile(r"[-+]?\d*,?\d+([eE][-+]?\d+)?|-?\w+")
 _COMMENT_MARK = re.compile(r'\s*"?(?:#|//) ?')
-_POINT_COMMENTED_OUT = re.compile(r"#[-+]?\d*[.,]\d+")
+POINT_COMMENTED_OUT = re.compile(r"#[-+]?\d*[.,]\d+")
 _UNSPACED = re.compile(r"\S+", re.ASCII)  # a no-break space groups digits
 _ESCAPES = {code: f"%{code:02X}" for code in b"% \t\v\f"}
 _MINUS = "\u2212".encode()
@@ -96,7 +96,7 @@ class Rows:
         return " ".join([cell.translate(_ESCAPES) or "%" for cell in cells])
 
     def _is_point(self, cells: list[str]) -> bool:
-        commented_out = self.starts_with_axis and _POINT_COMMENTED_OUT.fullmatch(cells[0])
+        commented_out = self.starts_with_axis and POINT_COMMENTED_OUT.fullmatch(cells[0])
         return len(cells) == self.width and is_row_with_hash(cells) and not commented_out
 
 

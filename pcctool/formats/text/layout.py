@@ -14,14 +14,22 @@ from pcctool.cloud import AXES, COLOUR, MAX_COLUMNS, NORMAL_NAMES, default_names
 from pcctool.errors import PcctoolError
 from pcctool.formats.catalogue import ColumnNames
 from pcctool.formats.columns import axis_names, uncertain
-from pcctool.formats.text.cells import Dialect, Rows, comment_in, is_row_with_hash, is_value, without_apostrophe
+from pcctool.formats.text.cells import (
+    POINT_COMMENTED_OUT,
+    Dialect,
+    Rows,
+    comment_in,
+    is_row_with_hash,
+    is_value,
+    without_apostrophe,
+)
 
 _HEAD_BYTES = 16 << 20
 _TITLE_LINES, _SAMPLE_ROWS = 100, 20
 _FILLER = ' \t,;|"'
 _UNIT = re.compile(r"(?i)\b([xyz]|easting|northing|elevation|height)(?:_m\b| *[(\[]\w+[)\]])")
 _TWO_AXES = re.compile(r"(?i)(?=.*\b(?:north|lat))(?=.*\b(?:east|lon))")
-_SPLIT_NUMBER = re.compile(r"(?:\S+ ){0,2}[-+]?\d{1,3} \d{3}[.,]\d")  # in the first three cells
+_SPLIT_NUMBER = re.compile(r"(?:\S+ ){0,2}[-+]?[1-9]\d{0,2} \d{3}[.,]\d")  # in the first three cells
 _SPELLINGS = (
     (AXES, AXES),
     (("easting", "northing", "elevation"), AXES),
@@ -56,10 +64,14 @@ class _Line:
 
     @cached_property
     def is_comment(self) -> bool:
-        if (comment := comment_in(self.raw)) is None:
+        if not self.starts_with_hash:
             return False
         cells = Dialect.of(self.raw).cells(self.raw)
-        return not is_row_with_hash(cells) or bool(re.match(r"[-+]?\d*\.\d|[a-z]", comment))
+        return not is_row_with_hash(cells) or bool(POINT_COMMENTED_OUT.fullmatch(cells[0]))
+
+    @property
+    def starts_with_hash(self) -> bool:
+        return comment_in(self.raw) is not None
 
     @cached_property
     def text(self) -> str:
@@ -84,13 +96,8 @@ class _Line:
 def read_layout(stream: BinaryIO, given: ColumnNames) -> Layout:
     """Work out the layout. Names that are given take the place of any header's."""
     lines = _opening_lines(stream)
-    first_full = next(
-        (line for line in lines if sum(line.values) >= 3 and all(line.values)), lines[-1] if lines else None
-    )
-    header = next((line for line in lines[::-1] if first_full and _is_header(line, first_full)), None)
-    data = [line for line in lines if (line.number > header.number and any(line.values) if header else line.is_row)]
-    if not data:
-        raise PcctoolError("it has no rows of numbers, and so no points; each row needs at least x, y and z")
+    header = _find_header(lines)
+    data = _find_rows(lines, header)
     counted = len(data) > 1 and data[0].text.strip(_FILLER).isdecimal()
     first, dialect = data[counted], Dialect.of(data[counted].text)
     sample = [dialect.cells(line.text) for line in data[counted:] if len(line.values) > 1 or line is first]
@@ -108,13 +115,42 @@ def read_layout(stream: BinaryIO, given: ColumnNames) -> Layout:
     elif not (ends_in_words and dialect.separator == " "):
         names = _fit_names(names, first.number, sample[0], "--columns" if given else "the header")
     rows = Rows(dialect, len(names), names[0] in AXES or not any(names), ends_in_words)
-    return Layout(rows, names, counted, [line.text for line in before], data[0].number - 1, data[0].offset)
+    return Layout(
+        rows, names, counted, [comment_in(line.raw) or line.text for line in before], data[0].number - 1, data[0].offset
+    )
+
+
+def _find_header(lines: list[_Line]) -> _Line | None:
+    """Return the last line that names the columns before the rows start; a header may be repeated further down."""
+    row = next((line for line in lines if sum(line.values) >= 3 and all(line.values)), lines[-1] if lines else None)
+    header, widths = None, set()
+    for line in lines:
+        if row is None or line.number > row.number or (line.is_row and all(line.values)):
+            break
+        if len(line.cells) not in widths and _is_header(line, row):
+            header = line
+        elif line.is_row:
+            widths.add(len(line.cells))
+    return header
+
+
+def _find_rows(lines: list[_Line], header: _Line | None) -> list[_Line]:
+    """Return the lines that are rows or counts. One with gaps, or a # at its start, must be as wide as the others."""
+    lines = lines[lines.index(header) + 1 :] if header else lines
+    sure = [line for line in lines if (any(line.values) if header else line.is_row)]
+    if not (model := next((line for line in sure if not line.starts_with_hash), sure[0] if sure else None)):
+        raise PcctoolError("it has no rows of numbers, and so no points; each row needs at least x, y and z")
+
+    def is_alike(line: _Line) -> bool:
+        return len(line.cells) == len(model.cells) and sum(line.values) >= 2
+
+    return [line for line in lines if is_alike(line) or (line in sure and not line.starts_with_hash)]
 
 
 def _check_unnamed(titles: list[_Line], sample: list[list[str]], dialect: Dialect) -> None:
     """Raise if the opening lines speak against taking the first three columns as x, y and z."""
     width = max(sum(map(bool, cells)) for cells in sample)
-    for line in (line for line in titles if not line.is_comment):
+    for line in (line for line in titles if not line.starts_with_hash):
         counts = {len(line.values), len(re.split(r"\s{2,}", line.text.strip()))}
         if (max(counts) >= width if width > 3 else width in counts) or _TWO_AXES.match(line.text):
             raise uncertain(f'line {line.number}, "{line.text[:60]}", names no x, y and z columns')
@@ -166,7 +202,7 @@ def _lines(stream: BinaryIO) -> Iterator[_Line]:
 
 def _is_header(line: _Line, row: _Line) -> bool:
     """Tell whether a line names the columns. A comment must also have a name for each, or it is only a remark."""
-    names = [] if line.number > row.number or (line.is_row and all(line.values)) else _names(line)
+    names = _names(line)
     if not set(AXES) <= set(names) or (line.is_comment and len(names) != len(row.cells)):
         return False
     return bool(axis_names([name for name in names if name]))

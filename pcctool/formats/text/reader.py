@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,12 @@ _FRACTION = re.compile(rb"[-+]?\d*[.,]\d+(?:[eE][-+]?\d+)?")
 _SUMMARY_ROW = re.compile(r"(?i)(?:grand |sub)?totals?:?|sum:?|mean:?|average:?")
 
 Column = NumberColumn | Vocabulary | None
+
+
+class _Read(NamedTuple):
+    name: str
+    values: np.ndarray
+    beside: tuple[str, ...] | np.ndarray | None  # the words that they stand for, or which are missing
 
 
 def read(stream: BinaryIO, format: str, names: ColumnNames) -> PointCloud:
@@ -85,9 +91,8 @@ def _without_counts(blocks: Iterator[Block]) -> Iterator[Block]:
 
 def _name_columns(columns: list[Column], layout: Layout, format: str) -> tuple[Columns, dict[str, tuple[str, ...]]]:
     """Return the fields, and the words of those that have any."""
-    read: list[tuple[str, np.ndarray, Any]] = [
-        (name, *column.finish()) for name, column in zip(layout.names, columns, strict=True) if column is not None
-    ]
+    kept = [(name, column) for name, column in zip(layout.names, columns, strict=True) if column is not None]
+    read = [_Read(name, *column.finish()) for name, column in kept]
     named = any(layout.names)
     empty = [not name and values.dtype.kind == "f" and np.isnan(values).all() for name, values, _ in read]
     if len(read) - sum(empty) >= len(AXES):  # separators that end, indent or align the rows
