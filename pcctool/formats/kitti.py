@@ -76,7 +76,7 @@ def _other_width(values: np.ndarray) -> int | str | None:
         return sum(float((np.bincount(places % width, each, width) ** 2 / counts).sum()) for each in ranks)
 
     rivals = {width: pattern(width) - pattern(math.gcd(width, 4)) - _chance(width) for width in _OTHER_WIDTHS}
-    if max(rivals.values()) > _RIVAL_SHARE * pattern(4):
+    if max(rivals.values()) > max(_RIVAL_SHARE * pattern(4), pattern(4) - pattern(2)):
         return max(rivals, key=lambda width: pattern(width) - _chance(width))
     if pattern(4) < _chance(4) and (values[3::4] < 0).any():  # no pattern at all, and no intensity either
         return "some other number"

@@ -8,6 +8,8 @@ from pcctool.cloud import AXES, NORMAL_NAMES, Metadata, PointCloud
 from pcctool.errors import PcctoolError
 from pcctool.formats.columns import Columns
 
+_POSE_DECIMALS = 15
+
 
 @dataclass(frozen=True)
 class Station:
@@ -52,4 +54,4 @@ def _moved(station: Station) -> Columns:
 
 
 def _listed(values: np.ndarray) -> str:
-    return " ".join(f"{value:.15g}" for value in values.ravel() + 0)
+    return " ".join(f"{value:.15g}" for value in values.ravel().round(_POSE_DECIMALS) + 0)

@@ -67,6 +67,11 @@ def test_only_four_values_a_point_are_taken_for_kitti(width, count):
     assert formats.dumps(formats.loads(values.tobytes(), "a.bin", columns=names), "bin") == values.tobytes()
 
 
+def test_a_regular_grid_is_no_other_width():
+    grid = np.mgrid[:20, :9, :5].reshape(3, -1).T.astype(np.float32)
+    np.testing.assert_array_equal(formats.loads(formats.dumps(grid, "bin"), "a.bin").xyz, grid)
+
+
 def test_any_width_is_written():
     data = (CASES / "bin_rings.bin").read_bytes()
     assert formats.dumps(formats.loads(formats.dumps(formats.loads(data, "a.bin"))), "bin") == data
