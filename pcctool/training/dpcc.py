@@ -113,7 +113,7 @@ def train(
 
 
 def _retuned(patch: Patch, rng: np.random.Generator) -> Patch:
-    tuning = patch.tuning._replace(thrift=rng.uniform(-2, 2), balance=0.1 + 0.7 * rng.random() ** 1.3)
+    tuning = patch.tuning._replace(latent_price=rng.uniform(-2, 2), balance=0.1 + 0.7 * rng.random() ** 1.3)
     return patch.mirrored(rng)._replace(tuning=tuning)
 
 
@@ -135,7 +135,9 @@ def batch_losses(model: TrainableNetwork, batch: list[Patch], rng: np.random.Gen
     grown = np.rint(wanted * fraction).clip(1, 600).astype(np.int64)
     generations = list(model.grow(features, grown))
 
-    price = np.repeat([analysis.usual_price(patch.load) * 2 ** (patch.tuning.thrift + 0.5) for patch in batch], sizes)
+    price = np.repeat(
+        [analysis.usual_price(patch.load) * 2 ** (patch.tuning.latent_price + 0.5) for patch in batch], sizes
+    )
     balance = np.repeat([patch.tuning.balance for patch in batch], sizes)
     onward = weight / price * balance * counts / np.clip(counts, 1, _PROBES)
     each = weight / price * wanted / grown

@@ -20,6 +20,8 @@ from pcctool.compression.encoder.grids import nearest_cells
 from pcctool.compression.encoder.octree import plan, walk_levels
 from pcctool.compression.stream import tiles
 from pcctool.compression.stream.octree import full_context, mlp, occupancy
+from pcctool.compression.stream.octree.levels import Nodes
+from pcctool.compression.stream.octree.mlp import Inputs
 from pcctool.compression.stream.octree.models import FULL, QUICK, Model
 from pcctool.compression.stream.rangecoder import Coder
 from pcctool.formats import read
@@ -63,7 +65,7 @@ def train(scans: list[Path], output: Path, seconds: float, seed: int = 0, model:
             coder = Coder()
             coder.reserve(9 * SAMPLES)
             for batch in np.array_split(random.permutation(SAMPLES), SAMPLES // BATCH):
-                _ascend(weights, ascent, *samples, batch, coder.state, coder.words, work)
+                _ascend(occupancy.Learner(weights, ascent, work, coder.state, coder.words), samples, batch)
                 steps += 1
                 left = max(0.01, 1 - (time.process_time() - started) / seconds)
                 _adam(weights, ascent, mean, square, PEAK_RATE * min(steps / 500, 1.5 * left, 1))
@@ -109,8 +111,8 @@ def _draw(
         cells = _skeleton(xyz + sensor) if skeleton else nearest_cells(xyz + sensor, body_centred)
         cells = cells[group_rows(cells).first]
         layout = plan(model, cells, sensor if random.random() < 0.8 else None, body_centred)
-        for level, children, stage, place in walk_levels(cells, layout, np.zeros(len(cells), np.int32)):
-            filled = _record(*level, children, stage, place, full_context.new_memory(), *samples, filled)
+        for nodes in walk_levels(cells, layout, np.zeros(len(cells), np.int32)):
+            filled = _record(nodes, occupancy.Describer.of(model.number), samples, filled)
 
 
 def _skeleton(points: np.ndarray) -> np.ndarray:
@@ -121,49 +123,29 @@ def _skeleton(points: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _record(
-    cells: np.ndarray,
-    near: np.ndarray,
-    parent_bytes: np.ndarray,
-    children: np.ndarray,
-    stage: int,
-    sensor: np.ndarray,
-    memory: full_context.Memory,
-    rows: np.ndarray,
-    values: np.ndarray,
-    labels: np.ndarray,
-    filled: int,
-) -> int:
-    for node in range(len(cells)):
+def _record(nodes: Nodes, describer: occupancy.Describer, samples: Samples, filled: int) -> int:
+    """Add a level's nodes to the `filled` samples, while there is room, and return how many there are then."""
+    rows, values, labels = samples
+    for node in range(len(nodes.occupancy)):
         if filled == len(labels):
             break
-        inputs = rows[filled], values[filled]
-        count = occupancy.gather(cells, near, parent_bytes, children, node, stage, sensor, memory, *inputs)
+        count = occupancy.gather(describer, nodes, node, Inputs(rows[filled], values[filled]))
         if count:
-            occupancy.remember(parent_bytes, np.int64(children[node]), sensor, memory)
-            labels[filled, 0], labels[filled, 1], labels[filled, 2] = count, stage, children[node]
+            occupancy.remember(describer, nodes, np.int64(nodes.occupancy[node]))
+            labels[filled, 0], labels[filled, 1], labels[filled, 2] = count, nodes.stage, nodes.occupancy[node]
             filled += 1
     return filled
 
 
 @kernel
-def _ascend(
-    weights: np.ndarray,
-    ascent: np.ndarray,
-    rows: np.ndarray,
-    values: np.ndarray,
-    labels: np.ndarray,
-    batch: np.ndarray,
-    state: np.ndarray,
-    words: np.ndarray,
-    work: np.ndarray,
-) -> None:
-    """Add the gradient of the batch's log-likelihood to `ascent`."""
-    one = np.float32(1)
+def _ascend(learner: occupancy.Learner, samples: Samples, batch: np.ndarray) -> None:
+    """Add the gradient of the batch's log-likelihood to `learner.learned`."""
+    (rows, values, labels), one = samples, np.float32(1)
     for i in batch:
-        mlp.forward(weights, rows[i], values[i], labels[i, 0], work)
-        occupancy.decide(weights, ascent, work, one, state, words, labels[i, 1], labels[i, 2])
-        mlp.learn_hidden(weights, ascent, rows[i], values[i], labels[i, 0], work, one, one)
+        count, stage, byte = labels[i, 0], labels[i, 1], labels[i, 2]
+        mlp.forward(learner.weights, rows[i], values[i], count, learner.work)
+        occupancy.decide(learner, one, stage, byte)
+        mlp.learn_hidden(learner.weights, learner.learned, Inputs(rows[i], values[i]), count, learner.work, one, one)
 
 
 @kernel

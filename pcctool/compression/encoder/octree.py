@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pcctool.compression.stream.octree import full_context, levels, occupancy
+from pcctool.compression.stream.octree import levels, occupancy
 from pcctool.compression.stream.octree.decoding import MAX_TILE
+from pcctool.compression.stream.octree.level_memory import CAMERA, NO_SENSOR, SPINNING
 from pcctool.compression.stream.octree.models import FULL, Layout, Model, model_weights
 from pcctool.compression.stream.rangecoder import Coder
 from pcctool.compression.stream.tiles import for_cores, in_parallel
 from pcctool.compression.stream.wire import Writer
-from pcctool.runtime.arrays import aligned
 
 
 def encode_cells(
@@ -40,23 +40,22 @@ def plan(model: Model, cells: np.ndarray, sensor: np.ndarray | None, body_centre
     top = int(cells.max(initial=0))
     lattice = occupancy.BODY_CENTRED if body_centred else occupancy.CUBIC
     if sensor is None or not np.abs(sensor).max() < 16 * top < 1 << 24:
-        return Layout(model, top.bit_length(), lattice, full_context.NO_SENSOR, (0, 0, 0))
+        return Layout(model, top.bit_length(), lattice, NO_SENSOR, (0, 0, 0))
     one_side = sensor[2] <= cells[:, 2].min() + 1 or sensor[2] >= cells[:, 2].max() - 1
-    kind = full_context.CAMERA if one_side else full_context.SPINNING
+    kind = CAMERA if one_side else SPINNING
     return Layout(model, top.bit_length(), lattice, kind, tuple(round(coordinate) for coordinate in sensor))
 
 
-def walk_levels(
-    cells: np.ndarray, layout: Layout, leaves: np.ndarray
-) -> Iterator[tuple[levels.Level, np.ndarray, int, np.ndarray]]:
-    """Yield each level with its bytes, stage and sensor. `leaves`, int32 zeros, ends as each cell's decoded row."""
+def walk_levels(cells: np.ndarray, layout: Layout, leaves: np.ndarray) -> Iterator[levels.Nodes]:
+    """Yield each level, from the root. `leaves`, int32 zeros, ends as each cell's decoded row."""
     walk = levels.walk(cells, layout.depth, leaves, leaves=False, root=layout.model.root, descend=layout.model.descend)
     for index, (level, children) in enumerate(walk):
-        yield level, children, *layout.at(layout.depth - 1 - index)
+        yield layout.nodes(level, children, layout.depth - 1 - index)
 
 
 def _encode_tile(cells: np.ndarray, layout: Layout) -> tuple[bytes, np.ndarray]:
-    coder, weights, leaves = Coder(), aligned(model_weights(layout.model)), np.zeros(len(cells), np.int32)
-    for level in walk_levels(cells, layout, leaves):
-        occupancy.code_level(coder, weights, *level)
+    coder, leaves = Coder(), np.zeros(len(cells), np.int32)
+    tile = occupancy.TileCoder(coder, layout.model.number, model_weights(layout.model))
+    for nodes in walk_levels(cells, layout, leaves):
+        tile.code_level(nodes)
     return coder.finish(), leaves

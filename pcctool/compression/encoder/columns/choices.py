@@ -143,7 +143,7 @@ def scaled_record(values: np.ndarray, scale: Scale) -> bytes:
 def _predicted(block: Block, values: np.ndarray, scale: Scale, divisors: tuple[int, ...]) -> tuple[bytes, Trace]:
     writer, holes = start_record(values, scale)
     indices = scale.indices(values)
-    trace = _write_indices(writer, block, indices, holes, scale.ladder(values.dtype), divisors)
+    trace = _write_indices(writer, block, indices, holes, scale.segments(values.dtype), divisors)
     writer.raw(_corrections(values, scale.values(indices, values.dtype), indices, holes))
     return bytes([PREDICTED]) + writer.getvalue(), trace
 
@@ -156,7 +156,7 @@ def _dictionary(block: Block, distinct: Distinct | None, scale: Scale) -> tuple[
     if uses[1:][np.diff(scale.indices(table)) == 1].sum() > 0.6 * block.count:
         return None
     writer = Writer().uint(DICTIONARY).uint(len(table)).raw(scaled_record(table, scale))
-    trace = _write_indices(writer, block, places, np.zeros(block.count, bool), Scale(BITS).ladder(table.dtype), ())
+    trace = _write_indices(writer, block, places, np.zeros(block.count, bool), Scale(BITS).segments(table.dtype), ())
     return writer.getvalue(), trace
 
 
@@ -171,14 +171,19 @@ def _palette(distinct: Distinct | None, scale: Scale) -> bytes | None:
 
 
 def _write_indices(
-    writer: Writer, block: Block, indices: np.ndarray, holes: np.ndarray, ladder: np.ndarray, divisors: tuple[int, ...]
+    writer: Writer,
+    block: Block,
+    indices: np.ndarray,
+    holes: np.ndarray,
+    segments: np.ndarray,
+    divisors: tuple[int, ...],
 ) -> Trace:
     """Predict the indices with the links that do best on some rows in the middle."""
     from pcctool.compression.stream.rangecoder import Coder
 
     def coded(links: Links, rows: range) -> tuple[bytes, Trace]:
         coder = Coder()
-        trace = block.predict(coder, indices, holes, ladder, links, rows)
+        trace = block.predict(coder, indices, holes, segments, links, rows)
         return coder.finish(), trace
 
     options = dict.fromkeys(Links(guides, by) for by in ((), divisors) for guides in (block.guides, 0))

@@ -17,7 +17,7 @@ _PAIRS = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
 class Tuning(NamedTuple):
     """The encoder's choices besides the voxel size. The network is trained over ranges of them."""
 
-    thrift: float  # log2 of the price of a bit of latent features, over their usual price
+    latent_price: float  # log2 of the price of a bit of latent features, over their usual price
     pruning: float  # the price of a bit of skeleton, over the usual price
     balance: float  # the weight of the error from original to decoded points; the other direction has the rest
 
@@ -86,7 +86,7 @@ def style(load: float, size_over_spacing: float, tuning: Tuning) -> np.ndarray:
     values = [
         np.log2(load) / 3 - 1,
         np.log2(size_over_spacing) / 2 - 1,
-        tuning.thrift / 2,
+        tuning.latent_price / 2,
         np.sqrt(tuning.pruning) - 1,
         4 * tuning.balance - 1.6,
     ]

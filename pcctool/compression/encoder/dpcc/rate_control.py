@@ -22,7 +22,7 @@ AIMS = {1: 3.0, 2: 2.0, 3: 1.3, 4: 0.8, 5: 0.5}  # D1 error over the median spac
 NARROW_QUALITY = 5  # with about a voxel for each point, the narrow network is as good as the wide one, and quicker
 _FIRST_SIZES = {1: 14.0, 2: 9.0, 3: 5.0, 4: 2.4, 5: 1.3}  # of a voxel, in spacings
 _SMALLEST, _LARGEST = 0.5, 32.0
-_TUNING = Tuning(thrift=0.5, pruning=0.6, balance=0.4)
+_TUNING = Tuning(latent_price=0.5, pruning=0.6, balance=0.4)
 _BALANCES = (0.3, 0.75)
 _TOLERANCE = 0.05
 _USUAL_TRIALS, _MOST_TRIALS = 4, 12
@@ -37,38 +37,40 @@ class Trial(NamedTuple):
     errors: tuple[float, float]  # RMS distances from original to decoded points, and back
 
 
+class _Goal(NamedTuple):
+    """What stays the same from trial to trial."""
+
+    network: Network
+    stored: Rounding
+    spacing: float
+    aim: float  # the D1 error to reach
+    patience: int  # after so many trials, an error below the aim will do
+
+
 def encode_to_quality(network: Network, xyz: np.ndarray, quality: int, stored: Rounding) -> Trial:
     """Encode finite (N, 3) float64 points. Settings are found on a sample and checked on the whole."""
     spacing = _spacing(xyz)
-    aim, size, tuning, patience = AIMS[quality] * spacing, _FIRST_SIZES[quality], _TUNING, _USUAL_TRIALS
+    aim, size, tuning = AIMS[quality] * spacing, _FIRST_SIZES[quality], _TUNING
     if np.abs(stored(probes := xyz[:: len(xyz) // 1000 + 1] + aim * 0.37) - probes).max() < aim / 50:
         stored = np.asarray  # too fine to matter, so spare the copies
+    goal = _Goal(network, stored, spacing, aim, _USUAL_TRIALS)
     enough = max(int(12_000 * size**0.9), len(xyz) // 32)  # a poor sample costs another trial on the whole
     if size < 1.5 and _on_lattice(xyz, spacing):  # any size near the lattice's own would beat against it
-        size, patience = 1.0, 1
+        size, goal = 1.0, goal._replace(patience=1)
     elif len(sample := sample_cubes(xyz, 16 * size * spacing, enough)) < len(xyz) / 2:
-        size, tuning = _search(network, sample, stored, spacing, aim, size, tuning, patience)[1:]
-    trial = _search(network, xyz, stored, spacing, aim, size, tuning, patience)[0]
+        size, tuning = _search(goal, sample, size, tuning)[1:]
+    trial = _search(goal, xyz, size, tuning)[0]
     if len(trial.xyz) > most_points(len(trial.encoding.skeleton)):
         raise PcctoolError("millions of its points lie in a few places; use --max-error, or remove the duplicates")
     return trial
 
 
-def _search(
-    network: Network,
-    xyz: np.ndarray,
-    stored: Rounding,
-    spacing: float,
-    aim: float,
-    size: float,
-    tuning: Tuning,
-    patience: int,
-) -> tuple[Trial, float, Tuning]:
+def _search(goal: _Goal, xyz: np.ndarray, size: float, tuning: Tuning) -> tuple[Trial, float, Tuning]:
     """Return the best of a few trials, and the size and tuning that should be nearer to the aim still.
 
     The error jumps about with the size, as walls and floors fall on or between voxels, so the last is not always best.
-    After `patience` trials, an error below the aim will do.
     """
+    network, stored, spacing, aim, patience = goal
     best, slope, previous, attempt = None, 0.8, None, 0
     while True:
         attempt += 1

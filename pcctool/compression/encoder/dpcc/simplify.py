@@ -5,10 +5,13 @@ odds of its being occupied, given its 18 neighbours. Error is measured from each
 centre. Every point keeps a voxel among the 27 around its own, so no region is ever dropped.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pcctool.compression.stream.dpcc.skeleton import Skeleton
 from pcctool.runtime.jit import jit
+from pcctool.runtime.lanes import kernel
 
 _STEPS = np.indices((3, 3, 3)).reshape(3, -1).T - 1
 _AROUND = np.flatnonzero(np.isin(np.abs(_STEPS).sum(axis=1), (1, 2)))  # entries i and 17 - i are opposite
@@ -16,6 +19,19 @@ _FACE_BITS = sum(1 << bit for bit, step in enumerate(_STEPS[_AROUND]) if np.abs(
 _ROUNDS = 3
 _TO_DECODED = 0.55  # the weight of the error from original to decoded points; the other direction has the rest
 _LONE_BITS = 10.0
+
+
+class _Cells(NamedTuple):
+    """The F cells that are occupied or beside one. Those that hold points are sites."""
+
+    near: np.ndarray  # (F, 27) the cells around each, or -1
+    mass: np.ndarray  # (F,) its number of points
+    centre: np.ndarray  # (F, 3) their centroid
+    upkeep: np.ndarray  # (F,) the error of the points that it would put out if kept
+    costs: np.ndarray  # (2^18,) by pattern, the price of keeping a cell
+    kept: np.ndarray  # (F,) bool
+    owner: np.ndarray  # (F,) the kept cell that stands for a site's points
+    patterns: np.ndarray  # (F,) which of its 18 neighbours are kept, as bits
 
 
 def simplify(cells: np.ndarray, counts: np.ndarray, centroids: np.ndarray, price: float) -> tuple[np.ndarray, ...]:
@@ -35,7 +51,7 @@ def simplify(cells: np.ndarray, counts: np.ndarray, centroids: np.ndarray, price
         seen, odds = _fit_odds(patterns, kept)
         costs = np.full(1 << 18, price * 3, np.float32)
         costs[seen] = price * odds
-        _descend(near, mass, centre, upkeep, costs, kept, owner, patterns, int(counts.sum() - kept.sum()))
+        _descend(_Cells(near, mass, centre, upkeep, costs, kept, owner, patterns), int(counts.sum() - kept.sum()))
     return field.cells(field.whole)[kept], (np.cumsum(kept) - 1)[owner[sites]]
 
 
@@ -73,50 +89,35 @@ def _survey(near: np.ndarray, mass: np.ndarray, centre: np.ndarray) -> tuple[np.
     return patterns, upkeep
 
 
-@jit
-def _descend(
-    near: np.ndarray,
-    mass: np.ndarray,
-    centre: np.ndarray,
-    upkeep: np.ndarray,
-    costs: np.ndarray,
-    kept: np.ndarray,
-    owner: np.ndarray,
-    patterns: np.ndarray,
-    spare: int,
-) -> None:
-    """Visit every cell once and make the flip, or the move towards its centroid, that lowers the total cost."""
+@kernel
+def _descend(cells: _Cells, spare: int) -> None:
+    """Visit every cell once and make the flip, or the move towards its centroid, that lowers the total cost.
+
+    At most `spare` more cells may be added than are dropped.
+    """
+    near, mass, centre, upkeep, costs, kept, _, patterns = cells
     for cell in range(len(near)):
         if not kept[cell] and (spare == 0 or (mass[cell] == 0 and upkeep[cell] + costs[patterns[cell]] >= 0)):
             continue
-        if _flip(cell, near, mass, centre, upkeep, costs, kept, owner, patterns) < 0:
+        if _flip(cell, cells) < 0:
             spare += -1 if kept[cell] else 1
             continue
-        _flip(cell, near, mass, centre, upkeep, costs, kept, owner, patterns)
+        _flip(cell, cells)
         for axis in range(3):
             if not kept[cell] or abs(centre[cell, axis]) < 0.1:
                 continue
             target = np.int64(near[cell, 13 + 3 ** (2 - axis) * (1 if centre[cell, axis] > 0 else -1)])
             if not kept[target]:
-                change = _flip(target, near, mass, centre, upkeep, costs, kept, owner, patterns)
-                if change + _flip(cell, near, mass, centre, upkeep, costs, kept, owner, patterns) >= 0:
-                    _flip(cell, near, mass, centre, upkeep, costs, kept, owner, patterns)
-                    _flip(target, near, mass, centre, upkeep, costs, kept, owner, patterns)
+                change = _flip(target, cells)
+                if change + _flip(cell, cells) >= 0:
+                    _flip(cell, cells)
+                    _flip(target, cells)
 
 
-@jit
-def _flip(
-    cell: int,
-    near: np.ndarray,
-    mass: np.ndarray,
-    centre: np.ndarray,
-    upkeep: np.ndarray,
-    costs: np.ndarray,
-    kept: np.ndarray,
-    owner: np.ndarray,
-    patterns: np.ndarray,
-) -> float:
+@kernel
+def _flip(cell: int, cells: _Cells) -> float:
     """Flip a cell, hand the sites around it to their nearest kept cell, and return the change in cost."""
+    near, mass, centre, upkeep, costs, kept, owner, patterns = cells
     kept[cell] = not kept[cell]
     change = (upkeep[cell] + costs[patterns[cell]]) * (1 if kept[cell] else -1)
     for bit in range(18):

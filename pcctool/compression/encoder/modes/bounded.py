@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from pcctool.cloud import AXES, PointCloud
+from pcctool.compression.encoder.columns.sensors import find_pixel_grids
 from pcctool.compression.encoder.grids import Grid, candidate_grids
 from pcctool.compression.encoder.modes.exact import las_scales
 from pcctool.compression.encoder.modes.layouts import in_octree, in_order
@@ -18,6 +19,7 @@ from pcctool.ops.cells import group_rows
 
 _SAMPLE_ROWS, _RUNS, _PATCHES = 6000, 3, 5
 _PROBES, _MOST_CUBES = 1000, 32
+_FINE_STEP = 16  # cells from one row to the next
 _FAST_ORDER_GAIN = 0.8  # with --fast, the octree is quicker, so the order of the scan must win by this much
 
 
@@ -45,14 +47,21 @@ def _ways(cloud: PointCloud, options: Options) -> list[Callable[[PointCloud], Co
         if not (grids := candidate_grids(xyz, options.bound, required) if len(cloud) else []):
             return [exact]
         ways: list[Callable[[PointCloud], Coded]] = [partial(in_order, grid=grids[0], options=options)]
-        if not options.fast:
-            ways.append(exact)  # a range image can be smaller exact than on any grid
+        if not options.fast and _may_be_smaller_exact(xyz, grids[0], options.bound):
+            ways.append(exact)
         if options.keep_order or has_connections(cloud):
             return ways
         grid = max(grids, key=lambda grid: grid.cell_volume) if options.fast else _best_grid(xyz, grids, options.bound)
         if options.fast and _is_scattered(xyz, grid, options.bound):
             return ways
     return [partial(in_octree, grid=grid, options=options), *ways]
+
+
+def _may_be_smaller_exact(xyz: list[np.ndarray], grid: Grid, bound: float) -> bool:
+    """Tell whether the scan is a range image, or the grid so fine that the scan's own digits may be coarser."""
+    middle = [column[len(column) // 2 :][:_SAMPLE_ROWS] for column in xyz]
+    steps = np.abs(np.diff(grid.place([column[:_PROBES] for column in middle], bound)[0], axis=0)).max(axis=1)
+    return not len(steps) or np.median(steps) > _FINE_STEP or bool(find_pixel_grids(middle))
 
 
 def _is_scattered(xyz: list[np.ndarray], grid: Grid, bound: float) -> bool:

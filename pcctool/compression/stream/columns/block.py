@@ -53,7 +53,7 @@ class Block:
         return History(self.count, self.stride)
 
     def predict(
-        self, coder: Coder, indices: np.ndarray, holes: np.ndarray, ladder: np.ndarray, links: Links, rows: range
+        self, coder: Coder, indices: np.ndarray, holes: np.ndarray, segments: np.ndarray, links: Links, rows: range
     ) -> Trace:
         """Encode some rows of the indices of the next column, or decode into them."""
         from pcctool.compression.stream.columns import predictor
@@ -64,7 +64,7 @@ class Block:
             first, *second = (self.columns[index][rows.start : rows.stop].astype(float) for index in links.divisors)
             part = np.sqrt(first * first + second[0] * second[0]) if second else first
             divisor[rows.start : rows.stop] = np.where((abs(part) > SMALLEST) & (abs(part) < 1 / SMALLEST), part, 1)
-        column = predictor.Column(holes, ladder, divisor, links.guides)
+        column = predictor.Column(holes, segments, divisor, links.guides)
         return predictor.code(coder, indices, column, self.neighbours(), (self.traces[0], self.traces[1]), rows)
 
     def keep(self, trace: Trace) -> None:
@@ -111,7 +111,7 @@ def _read_column(reader: Reader, block: Block, dtype: np.dtype) -> np.ndarray:
 
             places = read_integers(reader, block.history)
         else:
-            places = _read_predicted(reader, block, np.zeros(block.count, bool), Scale(BITS).ladder(dtype))
+            places = _read_predicted(reader, block, np.zeros(block.count, bool), Scale(BITS).segments(dtype))
         if not 0 <= places.min() <= places.max() < len(table):
             raise damaged("a value is not in its column's dictionary")
         return table[places]
@@ -147,7 +147,7 @@ def _read_scaled(reader: Reader, count: int, dtype: np.dtype, predicting: Block 
     scale, (rows, filling) = Scale.read(reader), _read_holes(reader, count, dtype)
     holes = np.zeros(count, bool)
     holes[rows] = True
-    indices = _read_predicted(reader, predicting, holes, scale.ladder(dtype)) if predicting else unpack(reader, count)
+    indices = _read_predicted(reader, predicting, holes, scale.segments(dtype)) if predicting else unpack(reader, count)
     values = _read_corrected(reader, scale.values(indices, dtype), indices)
     values[rows] = filling
     return values
@@ -164,12 +164,12 @@ def _read_fast(reader: Reader, block: Block, dtype: np.dtype) -> np.ndarray:
     return values
 
 
-def _read_predicted(reader: Reader, block: Block, holes: np.ndarray, ladder: np.ndarray) -> np.ndarray:
+def _read_predicted(reader: Reader, block: Block, holes: np.ndarray, segments: np.ndarray) -> np.ndarray:
     from pcctool.compression.stream.rangecoder import Coder
 
     links = Links(reader.uint(2), _read_earlier(reader, block, reader.uint(2)))
     indices = np.zeros(block.count, np.int64)
-    block.keep(block.predict(Coder(reader.blob()), indices, holes, ladder, links, range(block.count)))
+    block.keep(block.predict(Coder(reader.blob()), indices, holes, segments, links, range(block.count)))
     return indices
 
 

@@ -117,8 +117,8 @@ class Scale(NamedTuple):
             return (steps / DECADES[UNITY + self.digits]).astype(dtype)
         return (steps * self.step + self.offset).astype(dtype)
 
-    def ladder(self, dtype: np.dtype) -> np.ndarray:
-        """Return (S, 3) rungs, each the start of a stretch of evenly spaced values, their spacing and its index."""
+    def segments(self, dtype: np.dtype) -> np.ndarray:
+        """Return (S, 3) stretches of evenly spaced values: the first value of each, the spacing and the first index."""
         if self.kind == DIGITS:
             least = 10 ** max(self.digits - 1, 0)
             sizes = DECADES[:26]

@@ -29,6 +29,17 @@ class Listed(NamedTuple):
     groups: int
 
 
+class _Product(NamedTuple):
+    """The operands of `_add_nonzero`."""
+
+    starts: np.ndarray
+    slots: np.ndarray
+    x: np.ndarray
+    weights: np.ndarray
+    floor: float
+    result: np.ndarray
+
+
 class Dense:
     """A layer, from (inputs + 1, outputs) values with the bias last."""
 
@@ -113,19 +124,10 @@ def _pieces(x: np.ndarray, rows: np.ndarray, pieces: np.ndarray, weights: np.nda
 
 
 @inlined
-def _add_to_row(
-    a: Vector,
-    b: Vector,
-    span: tuple[int, int],
-    i: int,
-    inputs: tuple[np.ndarray, np.ndarray, np.ndarray],
-    weights: np.ndarray,
-    floor: float,
-    result: np.ndarray,
-) -> None:
+def _add_to_row(a: Vector, b: Vector, span: tuple[int, int], i: int, product: _Product) -> None:
     """Finish the sums of row `i` that start at the columns `span`. LLVM cannot keep 48 or 96 lanes as one vector."""
-    (starts, slots, x), (first, second), width = inputs, span, result.shape[1]
-    count = x.shape[1]
+    (starts, slots, x, weights, floor, result), (first, second) = product, span
+    count, width = x.shape[1], result.shape[1]
     if len(starts):
         for entry in range(unsigned(starts[i]), unsigned(starts[i + 1])):
             for n in range(count):
@@ -154,17 +156,17 @@ def _add_nonzero(
     result: np.ndarray,
 ) -> None:
     """The same for a width of 32, 48, 96 or a multiple of 64. `x` is listed or, with no `starts`, holds whole rows."""
-    width, inputs = result.shape[1], (starts, slots, x)
+    width, product = result.shape[1], _Product(starts, slots, x, weights, floor, result)
     step = width if len(sums) > 1 else 0
     for i in range(len(result)):
         at = i * step
         if width == 32:
-            _add_to_row(load(sums, at, 16), load(sums, at + 16, 16), (0, 16), i, inputs, weights, floor, result)
+            _add_to_row(load(sums, at, 16), load(sums, at + 16, 16), (0, 16), i, product)
         elif width == 48:
-            _add_to_row(load(sums, at, 32), load(sums, at + 32, 16), (0, 32), i, inputs, weights, floor, result)
+            _add_to_row(load(sums, at, 32), load(sums, at + 32, 16), (0, 32), i, product)
         elif width == 96:
-            _add_to_row(load(sums, at, 64), load(sums, at + 64, 32), (0, 64), i, inputs, weights, floor, result)
+            _add_to_row(load(sums, at, 64), load(sums, at + 64, 32), (0, 64), i, product)
         else:
             for n in range(0, width, 64):
                 a, b = load(sums, at + n, 32), load(sums, at + n + 32, 32)
-                _add_to_row(a, b, (n, n + 32), i, inputs, weights, floor, result)
+                _add_to_row(a, b, (n, n + 32), i, product)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from pcctool.compression.stream.octree import full_context, occupancy
+from pcctool.compression.stream.octree import occupancy
+from pcctool.compression.stream.octree.level_memory import CAMERA
 from pcctool.compression.stream.octree.models import MODELS, Layout, model_weights
 from pcctool.compression.stream.rangecoder import Coder
 from pcctool.compression.stream.tiles import in_parallel
 from pcctool.compression.stream.wire import Reader, damaged, newer
-from pcctool.runtime.arrays import aligned
 
 MAX_DEPTH = 61
 MAX_TILE = 1 << 19
@@ -20,11 +20,12 @@ def decode_cells(data: bytes, limit: int = 2**31) -> np.ndarray:
     reader = Reader(data)
     if (model := reader.uint()) not in MODELS:
         raise newer(f"octree model {model}")
-    depth, kinds = reader.uint(MAX_DEPTH), reader.uint(occupancy.BODY_CENTRED + full_context.CAMERA)
-    sensor = tuple(reader.sint() if kinds % 4 else 0 for _ in range(3))
-    if kinds % 4 > full_context.CAMERA or (kinds % 4 and max(*map(abs, sensor), 1 << depth) > 1 << 24):
+    depth, kinds = reader.uint(MAX_DEPTH), reader.uint(occupancy.BODY_CENTRED + CAMERA)
+    kind = kinds % occupancy.BODY_CENTRED
+    sensor = tuple(reader.sint() if kind else 0 for _ in range(3))
+    if kind > CAMERA or (kind and max(*map(abs, sensor), 1 << depth) > 1 << 24):
         raise damaged("the sensor is out of range")
-    layout = Layout(MODELS[model], depth, kinds - kinds % 4, kinds % 4, sensor)
+    layout = Layout(MODELS[model], depth, kinds - kind, kind, sensor)
     parts = []
     while reader.remaining:
         parts.append((reader.uint(min(MAX_TILE, limit)), reader.blob()))
@@ -34,10 +35,11 @@ def decode_cells(data: bytes, limit: int = 2**31) -> np.ndarray:
 
 
 def _decode_tile(count: int, data: bytes, layout: Layout) -> np.ndarray:
-    coder, weights, level = Coder(data), aligned(model_weights(layout.model)), layout.model.root()
+    coder, level = Coder(data), layout.model.root()
+    tile = occupancy.TileCoder(coder, layout.model.number, model_weights(layout.model))
     for height in reversed(range(layout.depth)):
         children = np.zeros(len(level.cells), np.uint8)
-        occupancy.code_level(coder, weights, level, children, *layout.at(height))
+        tile.code_level(layout.nodes(level, children, height))
         if np.bitwise_count(children).sum() > count:
             raise damaged("a tile holds more cells than it declares")
         level = layout.model.descend(level, children, with_near=height > 0)[0]

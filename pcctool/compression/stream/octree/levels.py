@@ -11,11 +11,26 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64 as unsigned
 
-from pcctool.runtime.lanes import f32, fill, i64, kernel, load, set_bits, shifted, store, trailing_zeros, vmax, vmin
+from pcctool.runtime.lanes import (
+    f32,
+    fill,
+    i64,
+    inlined,
+    kernel,
+    load,
+    set_bits,
+    shifted,
+    store,
+    trailing_zeros,
+    vmax,
+    vmin,
+)
 
 NEAR = 16
 _SLOTS = 256  # a sort key is squared distance * _SLOTS + the candidate's number, which float32 holds exactly
 _FAR = 65000.0  # greater distances count as equal, so such nodes keep the order they had on the level above
+_ENOUGH_CANDIDATES = 36  # from here on, only nodes that touch the parent add their children
+_X, _Y, _Z, _SLOT, _KEY, _NODE = range(6)  # rows of the table of candidates
 CHILD_BITS = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(f32)  # by a node's byte, 1 for each child
 # By a byte and an octant, the byte with its children mirrored so that the one in that octant is child 0.
 MIRRORED = (CHILD_BITS[:, np.arange(8)[:, None] ^ np.arange(8)] * 2 ** np.arange(8)).sum(axis=2).astype(np.uint8)
@@ -30,6 +45,16 @@ class Level(NamedTuple):
     cells: np.ndarray  # (N, 3) int64
     near: np.ndarray  # (N, NEAR) int32: about the nearest other nodes, nearest first, then -1
     parent_bytes: np.ndarray  # (N,) uint8
+    around_parent: np.ndarray = np.zeros((0, 4), np.int64)  # in the quick model's levels only
+
+
+class Nodes(NamedTuple):
+    """A level that is being coded."""
+
+    level: Level
+    occupancy: np.ndarray  # (N,) uint8: the nodes' bytes, of which a decoder has those before the current node
+    stage: int  # the kind of lattice and the height above its points
+    sensor: np.ndarray  # (4,) its x, y and z in this level's cells, and its kind
 
 
 def root() -> Level:
@@ -47,8 +72,9 @@ def descend(level: Level, occupancy: np.ndarray, *, with_near: bool = True) -> t
     children = np.empty(count + 8, np.int32)  # `_find_near` reads eight at a time
     _place_children(level.cells, occupancy, starts, children, below.cells, below.parent_bytes)
     if with_near:
-        work = np.zeros((6, _SLOTS), np.float32)
-        _find_near(level.cells, level.near, occupancy, starts, children.view(f32), near, work, work[5].view(np.int32))
+        table = np.zeros((6, _SLOTS), np.float32)
+        table[_SLOT] = np.arange(_SLOTS)
+        _find_near(level, occupancy, starts, children.view(f32), near, table, table[_NODE].view(np.int32))
     return below, starts, children[:count]
 
 
@@ -134,50 +160,62 @@ def _place_children(
 
 @kernel
 def _find_near(
-    cells: np.ndarray,
-    near: np.ndarray,
+    level: Level,
     occupancy: np.ndarray,
     starts: np.ndarray,
     children: np.ndarray,  # the int32 indices seen as float32, so that lanes can copy them, and eight more
     near_below: np.ndarray,
-    work: np.ndarray,  # rows: the candidates' x, y and z, their slots, their keys and their indices
-    candidates: np.ndarray,  # the last of those rows, as int32
+    table: np.ndarray,
+    candidates: np.ndarray,  # the table's _NODE row, as int32
 ) -> None:
     """Choose each child's nearest among its siblings and the children of the nodes near its parent."""
-    for slot in range(_SLOTS):
-        work[3, slot] = slot
-    for parent in range(len(cells)):
-        count = 0
-        for k in range(NEAR + 1):
-            other = near[parent, k - 1] if k else parent
-            if other < 0:
-                break
-            node = unsigned(other)  # spares Numba's test for negative indices
-            x, y, z = (
-                cells[node, 0] - cells[parent, 0],
-                cells[node, 1] - cells[parent, 1],
-                cells[node, 2] - cells[parent, 2],
-            )
-            if count >= 36 and max(abs(x), abs(y), abs(z)) > 1:
-                break
-            byte = i64(occupancy[node])
-            store(work, count, load(_CORNERS, 24 * byte, 8) + 2 * x)
-            store(work, _SLOTS + count, load(_CORNERS, 24 * byte + 8, 8) + 2 * y)
-            store(work, 2 * _SLOTS + count, load(_CORNERS, 24 * byte + 16, 8) + 2 * z)
-            store(work, 5 * _SLOTS + count, load(children, starts[node], 8))
-            count += set_bits(byte)
+    for parent in range(len(level.cells)):
+        count = _list_candidates(level, parent, occupancy, starts, children, table)
         for own in range(starts[parent + 1] - starts[parent]):
-            for first in range(0, count, 16):
-                dx = load(work, first, 16) - work[0, own]
-                dy = load(work, _SLOTS + first, 16) - work[1, own]
-                dz = load(work, 2 * _SLOTS + first, 16) - work[2, own]
-                keys = vmin(dx * dx + dy * dy + dz * dz, _FAR) * _SLOTS + load(work, 3 * _SLOTS + first, 16)
-                store(work, 4 * _SLOTS + first, keys)
-            work[4, own] = np.inf
-            best = fill(np.inf, NEAR)
-            for slot in range(count):
-                best = vmin(best, vmax(shifted(best, 1), work[4, slot]))  # an insertion that keeps `best` sorted
-            store(work, 4 * _SLOTS, best)
+            _sort_by_distance(table, count, own)
             child = unsigned(candidates[own])
             for k in range(NEAR):
-                near_below[child, k] = candidates[unsigned(i64(work[4, k]) & _SLOTS - 1)] if k < count - 1 else -1
+                near_below[child, k] = candidates[unsigned(i64(table[_KEY, k]) & _SLOTS - 1)] if k < count - 1 else -1
+
+
+@inlined
+def _list_candidates(
+    level: Level, parent: int, occupancy: np.ndarray, starts: np.ndarray, children: np.ndarray, table: np.ndarray
+) -> int:
+    """Put the children of a parent, and then those of the nodes near it, in the table. Return how many there are."""
+    cells, count = level.cells, 0
+    for k in range(NEAR + 1):
+        other = level.near[parent, k - 1] if k else parent
+        if other < 0:
+            break
+        node = unsigned(other)  # spares Numba's test for negative indices
+        x, y, z = (
+            cells[node, 0] - cells[parent, 0],
+            cells[node, 1] - cells[parent, 1],
+            cells[node, 2] - cells[parent, 2],
+        )
+        if count >= _ENOUGH_CANDIDATES and max(abs(x), abs(y), abs(z)) > 1:
+            break
+        byte = i64(occupancy[node])
+        store(table, _X * _SLOTS + count, load(_CORNERS, 24 * byte, 8) + 2 * x)
+        store(table, _Y * _SLOTS + count, load(_CORNERS, 24 * byte + 8, 8) + 2 * y)
+        store(table, _Z * _SLOTS + count, load(_CORNERS, 24 * byte + 16, 8) + 2 * z)
+        store(table, _NODE * _SLOTS + count, load(children, starts[node], 8))
+        count += set_bits(byte)
+    return count
+
+
+@inlined
+def _sort_by_distance(table: np.ndarray, count: int, own: int) -> None:
+    """Leave the keys of the NEAR other candidates that are nearest to candidate `own` at the start of their row."""
+    for first in range(0, count, 16):
+        dx = load(table, _X * _SLOTS + first, 16) - table[_X, own]
+        dy = load(table, _Y * _SLOTS + first, 16) - table[_Y, own]
+        dz = load(table, _Z * _SLOTS + first, 16) - table[_Z, own]
+        keys = vmin(dx * dx + dy * dy + dz * dz, _FAR) * _SLOTS + load(table, _SLOT * _SLOTS + first, 16)
+        store(table, _KEY * _SLOTS + first, keys)
+    table[_KEY, own] = np.inf
+    best = fill(np.inf, NEAR)
+    for slot in range(count):
+        best = vmin(best, vmax(shifted(best, 1), table[_KEY, slot]))  # an insertion that keeps `best` sorted
+    store(table, _KEY * _SLOTS, best)

@@ -6,6 +6,8 @@ what is absent costs nothing. All its weights are one flat float32 array.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pcctool.runtime.lanes import (
@@ -37,6 +39,13 @@ _SECOND_UNITS, _SECOND_ERROR, _FIRST_ERROR, WORK = WIDE, WIDE + NARROW, WIDE + 2
 _STEPS, _REACH = 64, 11  # the logistic function is a table with this many entries per unit, from -_REACH to _REACH
 _ODDS = np.cumprod([1.6701700790245659e-05] + [1.0157477085866857] * (2 * _REACH * _STEPS))  # exp(-11), exp(1 / 64)
 CHANCES = np.rint(65536 * _ODDS / (1 + _ODDS)).clip(1, 65535).astype(np.int32)
+
+
+class Inputs(NamedTuple):
+    """Room for a list of inputs."""
+
+    rows: np.ndarray  # of the first layer
+    values: np.ndarray  # float32
 
 
 @inlined
@@ -84,8 +93,7 @@ def learn_output(
 def learn_hidden(
     weights: np.ndarray,
     learned: np.ndarray,
-    rows: np.ndarray,
-    values: np.ndarray,
+    inputs: Inputs,
     count: int,
     work: np.ndarray,
     first_rate: float,
@@ -104,5 +112,5 @@ def learn_hidden(
     _add(learned, SECOND_BIAS, error * second_rate)
     step = load(work, _FIRST_ERROR, WIDE) * first_rate
     for k in range(count):
-        offset = FIRST + rows[k] * WIDE
-        store(learned, offset, load(learned, offset, WIDE) + step * values[k])
+        offset = FIRST + inputs.rows[k] * WIDE
+        store(learned, offset, load(learned, offset, WIDE) + step * inputs.values[k])

@@ -12,6 +12,7 @@ from safetensors.numpy import load
 
 from pcctool.bundled import bundled_weights
 from pcctool.compression.stream.octree import full_context, levels, quick_context
+from pcctool.compression.stream.octree.occupancy import FULL_CONTEXT, QUICK_CONTEXT
 from pcctool.errors import PcctoolError
 
 
@@ -29,10 +30,9 @@ class Model(NamedTuple):
         return f"octree-{self.number}.safetensors"
 
 
-FULL = Model(1, levels.root, levels.descend, full_context.ROWS, 50_000)
-QUICK = Model(
-    2, quick_context.root, quick_context.descend, quick_context.ROWS, 30_000
-)  # a third of the time, for a few more bytes
+FULL = Model(FULL_CONTEXT, levels.root, levels.descend, full_context.ROWS, 50_000)
+# A third of the time, for a few more bytes.
+QUICK = Model(QUICK_CONTEXT, quick_context.root, quick_context.descend, quick_context.ROWS, 30_000)
 _SHA256 = {
     1: "2e7d540030b9f7e22efa21725a4d413fd91205c9df09938b4d67d059d7609379",
     2: "e28649db7f9378e78be86a5bc4d286628836cdbbe9b66ddbb861e37e66565025",
@@ -49,14 +49,15 @@ class Layout(NamedTuple):
     sensor_kind: int
     sensor: tuple[int, ...]  # its cell
 
-    def at(self, height: int) -> tuple[int, np.ndarray]:
-        """Return the stage and the sensor for the nodes whose children are `height` levels above the cells."""
+    def nodes(self, level: levels.Level, occupancy: np.ndarray, height: int) -> levels.Nodes:
+        """Return a level for coding, given how many levels its children are above the cells."""
         position = (np.array(self.sensor, np.float64) + 0.5) / (2 << height) - 0.5
-        return self.lattice + min(height, 3), np.append(position, self.sensor_kind)
+        return levels.Nodes(level, occupancy, self.lattice + min(height, 3), np.append(position, self.sensor_kind))
 
 
 @functools.cache
 def model_weights(model: Model) -> np.ndarray:
+    """Return the weights that every tile starts from."""
     path = bundled_weights(model.weights_file)
     data = path.read_bytes() if path.is_file() else b""
     if hashlib.sha256(data).hexdigest() != _SHA256[model.number]:

@@ -1,7 +1,7 @@
 """The quick model's view of a node: the 5 x 5 x 5 cells around it, the children of those that touch it, and the beams.
 
 Nothing is searched for: a node's surroundings follow from its parent's by table. In a level of this kind, `near` is
-(N, 27), the nodes that touch each or -1, and `parent_bytes` is (N, 4) int64 holding the bytes of the parent's 27.
+(N, 27), the nodes that touch each or -1, and `around_parent` is (N, 4) int64 holding the bytes of the parent's 27.
 """
 
 from __future__ import annotations
@@ -9,8 +9,17 @@ from __future__ import annotations
 import numpy as np
 from numpy import uint64 as unsigned
 
-from pcctool.compression.stream.octree import full_context, levels
-from pcctool.compression.stream.octree.levels import Level
+from pcctool.compression.stream.octree import levels
+from pcctool.compression.stream.octree.level_memory import (
+    BEAM_VALUES,
+    NO_SENSOR,
+    SPINNING,
+    Memory,
+    recall_beams,
+    sensor_kind,
+)
+from pcctool.compression.stream.octree.levels import Level, Nodes
+from pcctool.compression.stream.octree.mlp import Inputs
 from pcctool.runtime.lanes import fill, i64, inlined, kernel, store, trailing_zeros
 
 # Rows of the first layer, after those of the beams.
@@ -37,7 +46,7 @@ def root() -> Level:
     """Return the level that holds one node."""
     near = np.full((1, 27), -1, np.int32)
     near[0, 13] = 0
-    return Level(np.zeros((1, 3), np.int64), near, np.zeros((1, 4), np.int64))
+    return Level(np.zeros((1, 3), np.int64), near, np.zeros(1, np.uint8), np.zeros((1, 4), np.int64))
 
 
 def descend(level: Level, occupancy: np.ndarray, *, with_near: bool = True) -> tuple[Level, np.ndarray, np.ndarray]:
@@ -50,7 +59,7 @@ def descend(level: Level, occupancy: np.ndarray, *, with_near: bool = True) -> t
     _find_touching(
         level.near, np.append(occupancy, np.uint8(0)), children, by_octant, np.zeros(4, np.int64), near, above
     )
-    return Level(below.cells, near, above), starts, children
+    return Level(below.cells, near, below.parent_bytes, above), starts, children
 
 
 @kernel
@@ -88,19 +97,9 @@ def _find_touching(
 
 
 @inlined
-def gather(
-    cells: np.ndarray,
-    near: np.ndarray,
-    above: np.ndarray,
-    occupancy: np.ndarray,
-    node: int,
-    stage: int,
-    sensor: np.ndarray,
-    memory: full_context.Memory,
-    rows: np.ndarray,
-    values: np.ndarray,
-) -> int:
+def gather(nodes: Nodes, node: int, memory: Memory, inputs: Inputs) -> int:
     """List the network's inputs and return how many there are, or 0 if the node is isolated."""
+    (cells, near, _, above), occupancy, (rows, values) = nodes.level, nodes.occupancy, inputs
     x, y, z = cells[node, 0], cells[node, 1], cells[node, 2]
     octant, count = unsigned((x & 1) << 2 | (y & 1) << 1 | z & 1), i64(0)
     for word in range(4):
@@ -119,14 +118,13 @@ def gather(
         rows[count], rows[count + 1] = _HALF_BYTES + 32 * step + (byte & 15), _HALF_BYTES + 32 * step + 16 + (byte >> 4)
         rows[count + 2] = _FACE_BYTES + 256 * ((step > 4) + (step > 10)) + byte  # steps 4, 10 and 12 share a face
         coded, count = coded & coded - 1, count + 2 + ((step == 4) | (step == 10) | (step == 12))
-    rows[count] = _STAGE + 8 * stage + i64(octant)
+    rows[count] = _STAGE + 8 * nodes.stage + i64(octant)
     count += 1
     for first in range(0, count, 32):
         store(values, first, fill(2.5, 32))
-    if sensor[3] != full_context.NO_SENSOR:
-        full_context.recall_beams(x - sensor[0], y - sensor[1], z - sensor[2], i64(sensor[3]), memory)
-        row = 16 * (i64(sensor[3]) - full_context.SPINNING)
-        for k in range(16):
-            rows[count + k], values[count + k] = row + k, memory.measured[full_context.BEAMS + row + k]
-        count += 16
+    if sensor_kind(nodes) != NO_SENSOR:
+        recall_beams(nodes, node, memory, values, count)
+        for k in range(BEAM_VALUES):
+            rows[count + k] = BEAM_VALUES * (sensor_kind(nodes) - SPINNING) + k
+        count += BEAM_VALUES
     return count
