@@ -13,7 +13,8 @@ from pcctool.errors import PcctoolError, UsageError
 
 if TYPE_CHECKING:
     from pcctool.cloud import PointCloud
-    from pcctool.completion.pipeline import Completion
+    from pcctool.completion.options import Options
+    from pcctool.completion.pipeline import Completion, Request
     from pcctool.formats.boxes import Box
 
 _SCENES, _POSE = "Scenes", "Checkpoints of the authors and of PoinTr"
@@ -21,6 +22,14 @@ _SCENES, _POSE = "Scenes", "Checkpoints of the authors and of PoinTr"
 
 @file_command(writes_clouds=True)
 def complete(
+    mesh: Annotated[
+        bool, typer.Option("--mesh", help="Write a closed mesh; STL, OBJ and GLB outputs imply it.")
+    ] = False,
+    label: Annotated[
+        str | None, typer.Option(metavar="NAME", help="What the object is: car, truck, bicycle or pedestrian.")
+    ] = None,
+    up: Annotated[str | None, typer.Option(metavar="AXIS", help="Which way is up, such as z or -y.")] = None,
+    new_only: Annotated[bool, typer.Option("--new-only", help="Write the new points alone.")] = False,
     weights: Annotated[
         Path | None,
         typer.Option(exists=True, dir_okay=False, help="From `pcctool train grnet`, the authors or PoinTr."),
@@ -41,6 +50,18 @@ def complete(
         Path | None,
         typer.Option(exists=True, help="KITTI calibration: a file, or a folder of them.", rich_help_panel=_SCENES),
     ] = None,
+    only: Annotated[
+        str,
+        typer.Option(
+            metavar="LABEL,...",
+            help="Complete only boxes with these labels.",
+            rich_help_panel=_SCENES,
+            show_default=False,
+        ),
+    ] = "",
+    split: Annotated[
+        bool, typer.Option("--split", help="Also write each object to a file of its own.", rich_help_panel=_SCENES)
+    ] = False,
     scene: Annotated[
         bool | None,
         typer.Option(
@@ -49,9 +70,6 @@ def complete(
             rich_help_panel=_SCENES,
             show_default=False,
         ),
-    ] = None,
-    up: Annotated[
-        str | None, typer.Option(metavar="AXIS", help="Such as y or -z; z by default.", rich_help_panel=_POSE)
     ] = None,
     front: Annotated[
         str | None, typer.Option(metavar="AXIS", help="Along the object's length by default.", rich_help_panel=_POSE)
@@ -71,51 +89,46 @@ def complete(
 
     pcctool complete scan.ply
 
+    pcctool complete scan.ply -o model.stl
+
     pcctool complete scans/ -o completed/ --min-confidence 0.5
 
-    pcctool complete velodyne/ -o cars/ --boxes label_2/ --calib calib/
+    pcctool complete velodyne/ -o cars/ --boxes label_2/ --calib calib/ --only car
     """
+    from pcctool.completion.options import Options, label_list
     from pcctool.completion.paper.pose import Pose
 
     if calib and not boxes:
         raise UsageError("--calib belongs to KITTI labels; give them with --boxes")
-    options: dict[str, Any] = {
-        "weights": weights and weights.absolute(),
-        "points": points,
-        "seed": seed,
-        "scene": scene,
-    }
-    options |= {"min_confidence": min_confidence, "pose": Pose(up, front, frame), "device": device.value}
+    pose, labels, weights = Pose(up, front, frame), label_list(only), weights and weights.absolute()
+    options = Options(weights, points, seed, min_confidence, scene, pose, label, labels, new_only, split, device.value)
+    options.check(boxes=boxes is not None, mesh=mesh)
     task = _Task(boxes and boxes.absolute(), calib and calib.absolute(), options)
-    return Command(task, marker=".completed", adds_fields=True, least_bytes=200_000, fitted=task.fitted)
+    return Command(
+        task,
+        marker=".completed",
+        adds_fields=True,
+        meshes="always" if mesh else "by format",
+        splits=split,
+        least_bytes=200_000,
+        fitted=_fitted,
+    )
 
 
 @dataclass(frozen=True)
 class _Task:
     boxes: Path | None
     calib: Path | None
-    options: dict[str, Any]
+    options: "Options"
 
     def __call__(self, source: "Input[PointCloud]") -> Result:
         return self.together([source])[0]
 
-    def fitted(self, command: Command, scans: int, cores: int) -> Command:
-        """Have a few workers send batches to the GPU, if it was asked for or repays its start over the whole run."""
-        from pcctool.completion.placement import COMPACT, FULL_SIZE
-
-        device, weights = self.options["device"], self.options["weights"]
-        demand = FULL_SIZE if weights and weights.suffix.lower() != ".safetensors" else COMPACT
-        if device == "cpu" or (device == "auto" and not demand.gpu_repays(scans, cores)):
-            return command
-        task, size = replace(self, options=self.options | {"long_run": True}), demand.gpu_batch
-        return replace(command, task=task, together=task.together, group_size=size, max_workers=demand.gpu_workers)
-
     def together(self, sources: "Sequence[Input[PointCloud]]") -> list[Result]:
-        from pcctool.completion.pipeline import Options, complete_together
+        from pcctool.completion.pipeline import Request, complete_together
 
-        scans = [(source.content, self._boxes_of(source.path)) for source in sources]
-        completions = complete_together(scans, Options(**self.options))
-        return [self._result(*scan, completion) for scan, completion in zip(scans, completions, strict=True)]
+        requests = [Request(source.content, self._boxes_of(source.path), source.wants_mesh) for source in sources]
+        return list(map(self._result, requests, complete_together(requests, self.options)))
 
     def _boxes_of(self, scan: Path | None) -> "list[Box] | None":
         from pcctool.formats.boxes import read_boxes
@@ -124,15 +137,48 @@ class _Task:
             read_boxes(_file_for(scan, self.boxes), self.calib and _file_for(scan, self.calib)) if self.boxes else None
         )
 
-    def _result(self, scan: "PointCloud", boxes: "list[Box] | None", completion: "Completion") -> Result:
-        cloud, kind, objects = completion
-        added = len(cloud) - len(scan)
-        summary = f"{len(scan):,} points kept, {added:,} added"
-        if boxes is not None:
-            summary += f" in {objects} of {len(boxes)} boxes" + ", the rest holding too few" * (objects < len(boxes))
+    def _result(self, request: "Request", completion: "Completion") -> Result:
+        from pcctool.completion.report import described
+
+        content, parts, kind, outcomes = completion
+        each = list(map(described, outcomes))
+        done = [facts for facts in each if not facts["left_alone"]]
+        added = sum(facts["added"] for facts in done)
+        confidence = round(sum(f["confidence"] * f["added"] for f in done if f["added"]) / added, 3) if added else None
+        if request.mesh:
+            facts: dict[str, Any] = {"vertices": len(content.vertices), "triangles": len(content.triangles)}
+            summary = f"a closed mesh of {len(content.triangles):,} triangles"
+        else:
+            facts = {"points": len(content), "generated": added}
+            summary = f"{len(content) - added:,} points kept, {added:,} added"
+        if kind == "boxes":
+            summary += f" in {len(done)} of {len(each)} boxes"
         elif kind == "scene":
-            summary += f" to {objects} objects of a scene" + " (--object takes it as one)" * (not self.options["scene"])
-        return Result(cloud, summary, {"points": len(cloud), "generated": added, "kind": kind, "objects": objects})
+            summary += f" for {len(done)} of {len(each)} things in a scene" + " (--object takes it as one)" * (
+                not self.options.scene
+            )
+        if confidence is not None:
+            summary += f", mean confidence {confidence:.2f}"
+        return Result(
+            content,
+            summary,
+            facts | {"confidence": confidence, "kind": kind, "objects": len(done), "per_object": each},
+            parts,
+        )
+
+
+def _fitted(command: Command, scans: int, cores: int) -> Command:
+    """Have a few workers send batches to the GPU, if the run is one for it."""
+    from pcctool.completion.placement import gpu_demand
+
+    assert isinstance(command.task, _Task)
+    demand = gpu_demand(command.task.options, scans, cores)
+    if demand is None:
+        return command
+    task = replace(command.task, options=replace(command.task.options, long_run=True))
+    return replace(
+        command, task=task, together=task.together, group_size=demand.gpu_batch, max_workers=demand.gpu_workers
+    )
 
 
 def _file_for(scan: Path | None, place: Path) -> Path:

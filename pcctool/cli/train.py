@@ -23,7 +23,7 @@ def grnet(
     weights: Weights = None,
     scratch: Scratch = False,
     scale: Annotated[int, typer.Option(min=1, max=4, help="With --scratch: 2 to 4 are larger, for a GPU.")] = 1,
-    batch_size: Annotated[int, typer.Option(min=2, help="Scans per step.")] = 8,
+    batch_size: Annotated[int | None, typer.Option(min=2, help="Scans per step: 16 on a CPU, 64 on a GPU.")] = None,
     seed: Seed = 0,
     device: Device = DeviceName.auto,
     force: Force = False,
@@ -35,21 +35,17 @@ def grnet(
     if (scratch and weights) or (scale > 1 and not scratch):
         raise UsageError("--scale needs --scratch, and --scratch excludes --weights")
     with training_run(data, output, minutes, seed, force) as run:
-        from pcctool.bundled import bundled_weights
-        from pcctool.completion.compact.version1.network import Architecture, CompactGRNet
-        from pcctool.completion.compact.weights import dump_weights, load_compact
-        from pcctool.ops.device import resolve_device
-        from pcctool.training.grnet import train_grnet
-        from pcctool.training.shapes import load_meshes
+        from pcctool.completion.compact.weights import dump_weights
+        from pcctool.ops.device import use_device
+        from pcctool.training.examples import MeshExamples
+        from pcctool.training.grnet import first_model, train_grnet
+        from pcctool.training.shapes import load_shapes
 
-        where = resolve_device(device.value)
-        if scratch:
-            model = CompactGRNet(Architecture.scaled(scale)).to(where)
-        else:
-            model = load_compact(weights or bundled_weights("grnet.safetensors"), where)
-        with naming(data):
-            meshes = load_meshes(data)
-        progress = train_grnet(model, meshes, run, batch_size)
+        with use_device(device.value, repeatable=False) as where:
+            model = first_model(weights, scale if scratch else None).to(where)
+            with naming(data):
+                examples = MeshExamples(load_shapes(data))
+            progress = train_grnet(model, examples, run, batch_size or (64 if where == "cuda" else 16), scratch=scratch)
     save_weights(dump_weights(model), output, force, progress.step)
 
 
@@ -62,6 +58,7 @@ def scenes(
     scans: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="A folder of PLY scans of scenes.")],
     output: Output,
     minutes: Minutes = 10,
+    scratch: Scratch = False,
     seed: Seed = 0,
     force: Force = False,
 ) -> None:
@@ -71,7 +68,7 @@ def scenes(
     """
     with training_run(data, output, minutes, seed, force) as run:
         from pcctool.completion.compact.weights import dump_weights
-        from pcctool.completion.scenes.recogniser import SceneNet
+        from pcctool.completion.scenes.recogniser import SceneNet, shipped_network
         from pcctool.formats import read
         from pcctool.training.recogniser import train_recogniser
         from pcctool.training.shapes import load_meshes
@@ -83,6 +80,6 @@ def scenes(
             real.append(cloud.xyz[cloud.finite])
         with naming(data):
             meshes = load_meshes(data)
-        model = SceneNet()
+        model = SceneNet() if scratch else shipped_network()
         progress = train_recogniser(model, meshes, real, run)
     save_weights(dump_weights(model), output, force, progress.step)

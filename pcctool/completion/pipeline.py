@@ -1,130 +1,172 @@
-"""From a cloud to a completed cloud."""
+"""From a cloud to a completed cloud or a closed mesh."""
 
-import functools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
-from pcctool.bundled import bundled_weights
 from pcctool.cloud import PointCloud, as_cloud
-from pcctool.completion.compact.version1.inference import CompactCompleter
-from pcctool.completion.compact.weights import is_safetensors, load_compact
-from pcctool.completion.paper.inference import PosedCompleter
+from pcctool.completion import objects
+from pcctool.completion.flags import Flags, find_flags
+from pcctool.completion.models import Prediction, load_completer
+from pcctool.completion.objects import Completed
+from pcctool.completion.options import Options, label_list
 from pcctool.completion.paper.pose import Pose
 from pcctool.completion.placement import COMPACT
-from pcctool.completion.scan import Completer
-from pcctool.completion.scenes.targets import Kind, Target, find_targets
+from pcctool.completion.scenes.search import Kind, find_objects
+from pcctool.completion.scenes.target import LeftAlone, Source, Target
+from pcctool.completion.surface.closed import ClosedSurface
+from pcctool.completion.surface.field import Field
 from pcctool.completion.surface.merge import merged, without_repeats
-from pcctool.completion.surface.points import Surface, resampled
+from pcctool.completion.surface.points import NewPoints, resampled
 from pcctool.errors import PcctoolError, UsageError
+from pcctool.formats.batches import refuse_batch
 from pcctool.formats.boxes import Box
-from pcctool.ops.device import resolve_device
-
-MOST_NEW_POINTS = 10_000_000
+from pcctool.ops.device import current_device, use_device
 
 
-@dataclass(frozen=True)
-class Options:
-    """How to complete; see `complete`."""
-
-    weights: str | Path | None = None
-    points: int | None = None
-    seed: int = 0
-    min_confidence: float = 0.0
-    scene: bool | None = None
-    pose: Pose | None = None
-    device: str = "auto"
-    long_run: bool = False  # so many scans follow that "auto" should take a GPU for any of them
+class Request(NamedTuple):
+    cloud: PointCloud
+    boxes: Sequence[Box] | None = None
+    mesh: bool = False
 
 
 class Completion(NamedTuple):
-    cloud: PointCloud
+    content: Any  # a PointCloud, or an Open3D mesh
+    parts: dict[int, Any]  # the same for each completed object, if they are to be split
     kind: Kind
-    objects: int  # how many were completed
+    outcomes: list[Completed | LeftAlone]
 
 
 class _Job(NamedTuple):
-    cloud: PointCloud
-    xyz: np.ndarray
-    rng: np.random.Generator
+    request: Request
+    source: Source
+    flags: Flags
+    generated: np.ndarray  # (M, 3) points that an earlier completion added
     kind: Kind
-    targets: list[Target]
+    found: list[Target | LeftAlone]
 
 
 def complete(
     cloud: Any,
     *,
+    mesh: bool = False,
     weights: str | Path | None = None,
     points: int | None = None,
     seed: int = 0,
     min_confidence: float = 0.0,
     boxes: Sequence[Box] | None = None,
     scene: bool | None = None,
+    label: str | None = None,
+    only: str | Sequence[str] = (),
+    up: str | None = None,
     pose: Pose | None = None,
+    new_only: bool = False,
+    split: bool = False,
     device: str = "auto",
-) -> PointCloud:
+) -> Any:
     """Return a scan (a PointCloud, an Open3D cloud or an (N, 3) array) followed by the surface that it lacks.
 
     The field `generated` is 1 for the new points, and `confidence` is the chance that true surface lies within 1% of
-    the object's diagonal of each. `points` asks for that many new points. `boxes` say where the objects are; otherwise
-    `scene` says whether to look for them, and by default that is recognised. `weights` is a file written by
-    `pcctool train grnet`, or a checkpoint of the authors or of PoinTr, for which `pose` tells how the object stands.
+    the object's diagonal of each. `points` asks for that many new points, and `new_only` for no others. With `mesh`
+    the result is a closed `open3d.geometry.TriangleMesh`, and with `split` a dict of results by `object_id`.
+
+    `boxes` say where the objects are, and `only` chooses among their labels; otherwise `scene` says whether to look
+    for objects, and by default that is recognised. `label` ("car") and `up` ("z") are hints. `weights` is a file written
+    by `pcctool train grnet`, or a checkpoint of the authors or of PoinTr, for which `pose` tells how the object stands.
     """
-    options = Options(weights, points, seed, min_confidence, scene, pose, device)
-    return complete_together([(as_cloud(cloud), boxes)], options)[0].cloud
+    if up and pose and pose.up:
+        raise UsageError("give the up axis once, in `up` or in `pose`")
+    pose = replace(pose or Pose(), up=up) if up else pose or Pose()
+    options = Options(
+        weights, points, seed, min_confidence, scene, pose, label, label_list(only), new_only, split, device
+    )
+    (completion,) = complete_together([Request(as_cloud(cloud), boxes, mesh)], options)
+    return completion.parts if split else completion.content
 
 
-def complete_together(scans: Sequence[tuple[PointCloud, Sequence[Box] | None]], options: Options) -> list[Completion]:
-    """Complete clouds, each with its boxes if it has any. Their objects share the network's batches."""
-    jobs = [_prepare(cloud, boxes, options) for cloud, boxes in scans]
-    objects = [target.scan for job in jobs for target in job.targets]
-    device = resolve_device(options.device, math.inf if options.long_run else len(objects) * COMPACT.seconds)
-    path = Path(options.weights or bundled_weights("grnet.safetensors"))
-    try:
-        surfaces = _load(path, path.stat().st_mtime_ns, options.pose or Pose(), device)(objects)
-        return [_finish(job, surfaces, options) for job in jobs]
-    except torch.OutOfMemoryError as error:
-        raise PcctoolError("the GPU is out of memory; pass --jobs 1 or --device cpu") from error
+def complete_together(requests: Sequence[Request], options: Options) -> list[Completion]:
+    """Complete several clouds, whose objects share the network's batches."""
+    seconds = math.inf if options.long_run else sum(COMPACT.seconds * len(r.boxes or [r]) for r in requests)
+    with use_device(options.device, seconds) as device:
+        jobs = [_prepare(request, options) for request in requests]
+        scans = [found.scan for job in jobs for found in job.found if isinstance(found, Target)]
+        predictions = load_completer(options.weights, options.pose, device)(scans)
+        return [_finish(job, predictions, options) for job in jobs]
 
 
-def _prepare(cloud: PointCloud, boxes: Sequence[Box] | None, options: Options) -> _Job:
-    if boxes is not None and options.scene is not None:
-        raise UsageError("--boxes already says where the objects are; omit --scene and --object")
-    if boxes is not None and options.pose not in (None, Pose()):
-        raise UsageError("--boxes already says how the objects stand; omit --up, --front and --frame")
-    if not (0 <= options.min_confidence <= 1 and 0 <= (options.points or 0) <= MOST_NEW_POINTS and options.seed >= 0):
-        raise UsageError(f"--min-confidence runs from 0 to 1, --points from 0 to {MOST_NEW_POINTS:,}, --seed from 0")
-    xyz, rng = cloud.xyz, np.random.default_rng(options.seed)
-    return _Job(cloud, xyz, rng, *find_targets(xyz, boxes, options.scene, rng))
+def _prepare(request: Request, options: Options) -> _Job:
+    options.check(boxes=request.boxes is not None, mesh=request.mesh)
+    refuse_batch(request.cloud)
+    xyz, flags = request.cloud.xyz, find_flags(request.cloud.fields)
+    generated = xyz[flags.earlier]
+    xyz[flags.earlier] = np.nan
+    source = Source(request.cloud, xyz)
+    return _Job(request, source, flags, generated, *find_objects(source, request.boxes, options))
 
 
-def _finish(job: _Job, found: Iterator[Surface], options: Options) -> Completion:
-    """Take the job's surfaces from `found`, and add them to its cloud."""
-    cloud, xyz, rng, kind, targets = job
-    surfaces = [without_repeats(cloud, target.admitted(next(found), options.min_confidence)) for target in targets]
+def _finish(job: _Job, predictions: Iterator[Prediction], options: Options) -> Completion:
+    """Take the job's predictions, and make its result."""
+    rng = np.random.default_rng(options.seed)
+    outcomes = [_outcome(job, each, next(predictions), rng) if isinstance(each, Target) else each for each in job.found]
+    done = {index: _admitted(job, each, options) for index, each in enumerate(outcomes) if isinstance(each, Completed)}
     if options.points is not None:
-        surfaces = _sharing(options.points, surfaces, rng)
-    return Completion(merged(cloud, xyz, targets, surfaces, numbered=kind != "object"), kind, len(targets))
+        done = dict(zip(done, _sharing(options.points, list(done.values()), rng), strict=True))
+    content, parts = (_meshes if job.request.mesh else _clouds)(job, list(done.values()), options)
+    return Completion(content, parts, job.kind, [done.get(index, each) for index, each in enumerate(outcomes)])
 
 
-@functools.lru_cache(maxsize=1)
-def _load(path: Path, _modified: int, pose: Pose, device: torch.device) -> Completer:
-    if is_safetensors(path):
-        return CompactCompleter(load_compact(path, device), COMPACT.gpu_batch if device.type == "cuda" else 1)
-    from pcctool.completion.paper.checkpoints import load_original
+def _outcome(job: _Job, target: Target, prediction: Prediction, rng: np.random.Generator) -> Completed | LeftAlone:
+    mesh, in_scene = job.request.mesh, job.kind == "scene" and target.allows is not None
+    if isinstance(prediction, NewPoints):
+        if not mesh:
+            return objects.from_points(target, prediction)
+        (prediction,) = load_completer(None, Pose(), current_device())([objects.with_points(target.scan, prediction)])
+    assert isinstance(prediction, Field)
+    measured = objects.measured_points(job.source, target, job.generated, objects.lattice_corners(prediction))
+    surface = ClosedSurface(prediction, target.scan, measured, for_mesh=mesh)
+    new = surface.new_points(objects.WIDEST_IN_SCENE if in_scene else objects.WIDEST_SPACING, rng)
+    return objects.from_field(target, surface, new, doubtful=in_scene, mesh=mesh)
 
-    return PosedCompleter(load_original(path, device).predict, pose)
+
+def _admitted(job: _Job, done: Completed, options: Options) -> Completed:
+    sure = done.new.take(done.new.confidence >= options.min_confidence)
+    return done._replace(new=without_repeats(job.request.cloud, sure))
 
 
-def _sharing(total: int, surfaces: list[Surface], rng: np.random.Generator) -> list[Surface]:
-    """Resample the surfaces to `total` points in all, keeping their shares."""
-    ends = np.cumsum([0, *(len(surface.points) for surface in surfaces)])
+def _sharing(total: int, done: list[Completed], rng: np.random.Generator) -> list[Completed]:
+    """Resample the new points to `total` in all, keeping each object's share."""
+    ends = np.cumsum([0, *(len(each.new.points) for each in done)])
     if total and not ends[-1]:
         raise PcctoolError("no missing surface was found to put --points on; omit it, or lower --min-confidence")
     counts = np.diff(ends * total // max(ends[-1], 1))
-    return [resampled(surface, int(count), rng) for surface, count in zip(surfaces, counts, strict=True)]
+    return [each._replace(new=resampled(each.new, int(count), rng)) for each, count in zip(done, counts, strict=True)]
+
+
+def _clouds(job: _Job, done: list[Completed], options: Options) -> tuple[PointCloud, dict[int, PointCloud]]:
+    cloud = job.request.cloud
+    whole = merged(cloud, job.flags, [(each.target, each.new) for each in done], numbered=job.kind != "object")
+    parts, start = {}, len(cloud)
+    for target, new, *_ in done if options.split else ():
+        added = np.arange(start, start := start + len(new.points))
+        parts[target.number] = whole.take(added if options.new_only else np.concatenate([target.rows, added]))
+    return whole.take(np.arange(len(cloud), len(whole))) if options.new_only else whole, parts
+
+
+def _meshes(job: _Job, done: list[Completed], options: Options) -> tuple[Any, dict[int, Any]]:
+    from pcctool.completion.surface.export import as_open3d, coloured
+
+    meshes = {target.number: coloured(mesh, job.request.cloud, target.shown) for target, _, mesh, _ in done if mesh}
+    if not meshes:
+        remedy = (
+            "pass --object to take the scan as one, or give --boxes"
+            if job.kind == "scene"
+            else "see why with --json and a cloud as output"
+        )
+        raise PcctoolError(f"no object was completed, so there is no mesh; {remedy}")
+    return as_open3d(list(meshes.values())), {
+        number: as_open3d([mesh]) for number, mesh in meshes.items() if options.split
+    }

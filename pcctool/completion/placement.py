@@ -3,8 +3,10 @@
 import os
 import shutil
 from importlib.util import find_spec
+from pathlib import Path
 from typing import NamedTuple
 
+from pcctool.completion.options import Options
 from pcctool.ops.device import GPU_START_SECONDS
 
 _OTHER_SECONDS = 0.08  # finding an object's frame and finishing its surface, which stay on the CPU
@@ -24,6 +26,14 @@ class Demand(NamedTuple):
 
 
 COMPACT, FULL_SIZE = Demand(0.09, 8, 4), Demand(0.3, 1, 1)
+
+
+def gpu_demand(options: Options, scans: int, cores: int) -> Demand | None:
+    """Return what a run asks of the GPU, if that was asked for or repays its start; otherwise None."""
+    demand = FULL_SIZE if options.weights and Path(options.weights).suffix.lower() != ".safetensors" else COMPACT
+    return (
+        demand if options.device == "cuda" or (options.device == "auto" and demand.gpu_repays(scans, cores)) else None
+    )
 
 
 def seems_to_have_gpu() -> bool:

@@ -1,33 +1,44 @@
-"""One object's scan, and what a model must offer to complete it."""
+"""One object's scan, and all that is known about it."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple
 
 import numpy as np
 
-from pcctool.completion.prepare.frame import Frame, canonical
-from pcctool.completion.prepare.sensor import find_sensor
-from pcctool.completion.surface.points import Surface
+from pcctool.completion.prepare.frame import Frame, box_frame, canonical_frame, evened
 from pcctool.formats.boxes import Box
+
+
+class Hints(NamedTuple):
+    """What the user, the file or the scene tells about an object, in the file's coordinates."""
+
+    sensor: np.ndarray | None = None  # (3,) where it stood, if the scan is one view
+    up: np.ndarray | None = None  # (3,) of unit length
+    support: float | None = None  # the height along `up` of the ground or table that the object stands on
+    box: Box | None = None  # around the whole object
+    label: str | None = None  # one of `labels.LABELS`
+
+
+class Canonical(NamedTuple):
+    """A scan in the compact network's frame, evenly dense and in random order."""
+
+    frame: Frame
+    points: np.ndarray  # (N, 3)
+    normals: np.ndarray  # (N, 3) facing out; zero where unknown, or where both sides of a sheet were seen
 
 
 @dataclass(frozen=True, eq=False)
 class Scan:
     points: np.ndarray  # (N, 3) trusted points, in the file's coordinates
     rng: np.random.Generator  # its own, so that its result does not depend on the scans that share its batch
-    box: Box | None = None  # around the whole object, if the user gave one
+    hints: Hints = Hints()  # noqa: RUF009
+    normals: np.ndarray | None = None  # (N, 3) facing out
 
     @cached_property
-    def sensor(self) -> np.ndarray | None:
-        return find_sensor(self.points, self.rng)
-
-    @cached_property
-    def canonical(self) -> tuple[Frame, np.ndarray]:
-        return canonical(self.points, self.sensor, self.rng, self.box.axes if self.box else None)
-
-
-class Completer(Protocol):
-    def __call__(self, scans: Sequence[Scan]) -> Iterator[Surface]:
-        """Yield the surface that each scan lacks, in its file's coordinates."""
+    def canonical(self) -> Canonical:
+        rows = evened(self.points if self.normals is None else np.hstack([self.points, self.normals]), self.rng)
+        points, (sensor, up, _, box, _) = rows[:, :3], self.hints
+        frame = box_frame(box, points, sensor) if box else canonical_frame(points, sensor, up)
+        normals = np.zeros_like(points) if self.normals is None else rows[:, 3:] @ frame.axes.T
+        return Canonical(frame, frame.to_model(points), normals)

@@ -21,6 +21,7 @@ class Box:
     centre: np.ndarray  # (3,) in the scan's coordinates
     axes: np.ndarray  # (3, 3) orthonormal rows: front, left, up
     size: np.ndarray  # (3,) length, width, height
+    label: str | None = None  # as the user wrote it
 
     def __post_init__(self) -> None:
         if self.centre.shape != (3,) or self.size.shape != (3,):
@@ -29,10 +30,11 @@ class Box:
             raise PcctoolError("a box needs finite numbers and sides above zero")
 
     @classmethod
-    def upright(cls, centre: ArrayLike, size: ArrayLike, yaw: float = 0.0) -> "Box":
+    def upright(cls, centre: ArrayLike, size: ArrayLike, yaw: float = 0.0, label: str | None = None) -> "Box":
         """Make a Z-up box whose length is turned `yaw` radians from +X towards +Y."""
         cos, sin = np.cos(yaw), np.sin(yaw)
-        return cls(np.array(centre, float), np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]]), np.array(size, float))
+        axes = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+        return cls(np.array(centre, float), axes, np.array(size, float), label)
 
     def relative(self, points: np.ndarray) -> np.ndarray:
         """Map points (N, 3) so that the box spans -1 to 1 on each of its axes."""
@@ -49,7 +51,7 @@ def read_boxes(path: str | Path, calibration: str | Path | None = None) -> list[
     try:
         text = _text(path)
         if text.lstrip().startswith(("[", "{")):
-            return _from_json(json.loads(text.lower().replace("centre", "center")))
+            return _from_json(json.loads(text, object_hook=_with_plain_keys))
         rows = [re.split(r"[\s,;]+", line.strip(" \t,;")) for line in text.splitlines()]
         rows = [row for row in rows if row[0] and not row[0].startswith("#") and row[0].lower() != "x"]
         if all(len(row) == 3 for row in rows):
@@ -67,6 +69,10 @@ def _text(path: Path) -> str:
     return path.read_text("utf-8-sig")
 
 
+def _with_plain_keys(entry: dict[str, Any]) -> dict[str, Any]:
+    return {key.lower().replace("centre", "center"): value for key, value in entry.items()}
+
+
 def _from_json(content: Any) -> list[Box]:
     entries = content.get("boxes", [content]) if isinstance(content, dict) else content
     boxes = []
@@ -78,7 +84,8 @@ def _from_json(content: Any) -> list[Box]:
         yaw = float(entry.get("yaw", 0))
         if abs(yaw) > 2 * np.pi + 0.01:
             raise PcctoolError(f"box {number} has a yaw of {yaw:g}, which looks like degrees; give radians")
-        boxes.append(Box.upright(entry["center"], entry["size"], yaw))
+        label = entry.get("label")
+        boxes.append(Box.upright(entry["center"], entry["size"], yaw, None if label is None else str(label)))
     return boxes
 
 
@@ -113,5 +120,5 @@ def _from_kitti(rows: list[list[str]], calibration: Path) -> list[Box]:
             centre = np.array([x, y - height / 2, z])  # a label gives the middle of the floor, and Y points down
             axes = np.array([[np.cos(turn), 0, -np.sin(turn)], [np.sin(turn), 0, np.cos(turn)], [0, -1, 0]])
             size = np.array([length, width, height])
-            boxes.append(Box(to_sensor @ (centre - to_camera[:, 3]), axes @ to_sensor.T, size))
+            boxes.append(Box(to_sensor @ (centre - to_camera[:, 3]), axes @ to_sensor.T, size, row[0]))
     return boxes

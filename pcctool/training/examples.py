@@ -1,67 +1,115 @@
-"""Training examples for GRNet: a virtual scan and the whole surface, both in the scan's canonical frame."""
+"""Training examples for the compact GRNet: a scan with its hints, and the solid that it shows."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn import functional
 
-from pcctool.completion.prepare.frame import canonical
+from pcctool.completion.compact.inputs import Inputs
+from pcctool.completion.scan import Hints, Scan
 from pcctool.errors import PcctoolError
-from pcctool.training.scanner import Mesh, outer_surface, random_scan_and_sensor
+from pcctool.formats.boxes import Box
+from pcctool.runtime.threads import map_in_threads
+from pcctool.training.lidar import ROOFED, lidar_scan
+from pcctool.training.scanner import Mesh, face_normals, sample_faces
+from pcctool.training.sensors import Measurement, random_scan
+from pcctool.training.shapes import Shape
+from pcctool.training.solids import CELL, STEP, Solid, solid_of
 
-TRUTH_POINTS = 16_384
-_LEAST_POINTS = 50
-_FIXED_POINT = 60_000  # int16 steps across a mesh's diagonal
+_LEAST_POINTS, _LEAST_IN_BOX = 20, 5
+_LIDAR_SHARE = 0.2  # of the examples, if any shape has a label
+_STRETCH, _LABELLED_STRETCH = 0.15, 0.07  # standard deviations of the logarithm, on each axis
+_SAMPLE_SPACING, _MOST_SAMPLES = 0.003, 400_000  # of a mesh, for its solid
+_LABEL_SHARES = {"car": 4, "truck": 1.5, "bicycle": 1.5, "pedestrian": 2, None: 1}
+
+
+class Example(NamedTuple):
+    scan: Scan
+    solid: Solid
+    to_solid: np.ndarray  # (4, 3) maps (x, y, z, 1) in the scan's canonical frame to the solid's coordinates
+    outline: np.ndarray  # (V, 3) points of the whole object, in the scan's coordinates
 
 
 class Batch(NamedTuple):
-    scan: Tensor  # (B, N, 3), padded
-    mask: Tensor  # (B, N), false for padding
-    sensor: Tensor  # (B, 3), zero if unknown
-    truth: Tensor  # (B, TRUTH_POINTS, 3)
-    diagonal: Tensor  # (B, 1) of the whole object
+    inputs: Inputs
+    box: Tensor  # (B, 2, 3) low and high corners of the whole object
+    diagonal: Tensor  # (B, 1) of the whole object, in its own axes
+    solids: list[Tensor]  # each (X, Y, Z)
+    to_solid: Tensor  # (B, 4, 3)
+
+    @classmethod
+    def of(cls, examples: Sequence[Example]) -> "Batch":
+        outlines = [example.scan.canonical.frame.to_model(example.outline) for example in examples]
+        box = torch.tensor(np.array([[outline.min(axis=0), outline.max(axis=0)] for outline in outlines])).float()
+        to_solid = torch.tensor(np.array([example.to_solid for example in examples])).float()
+        diagonal = torch.linalg.det(to_solid[:, :3]).abs()[:, None] ** (-1 / 3)
+        solids = [torch.from_numpy(example.solid) for example in examples]
+        return cls(Inputs.of([example.scan for example in examples]), box, diagonal, solids, to_solid)
+
+    def to(self, device: torch.device) -> "Batch":
+        box, diagonal, to_solid = (tensor.to(device) for tensor in (self.box, self.diagonal, self.to_solid))
+        return Batch(self.inputs.to(device), box, diagonal, [solid.to(device) for solid in self.solids], to_solid)
+
+    def distances(self, points: Tensor) -> Tensor:
+        """Return the true signed distances (B, N), in diagonals of the object, at canonical points (B, N, 3)."""
+        distances = []
+        for solid, places in zip(self.solids, points @ self.to_solid[:, :3] + self.to_solid[:, 3:], strict=True):
+            half = (places.new_tensor(solid.shape) - 1) * (CELL / 2)
+            grid = (places / half).flip(-1)[None, None, None]
+            within = functional.grid_sample(solid[None, None].float(), grid, padding_mode="border", align_corners=True)
+            distances.append(STEP * within.flatten() + (places.abs() - half).relu().norm(dim=-1))
+        return torch.stack(distances)
 
 
-class Examples:
-    """An endless supply of scans of stretched meshes."""
+class MeshExamples:
+    """An endless supply of virtual scans of stretched meshes."""
 
-    def __init__(self, meshes: list[Mesh]) -> None:
-        self.meshes = meshes
-        # One block, filled on first use: thousands of small arrays would fragment the heap.
-        self.surfaces = np.empty((len(meshes), 3, TRUTH_POINTS), np.int16)
-        self.sampled = np.zeros(len(meshes), bool)
+    def __init__(self, shapes: Sequence[Shape]) -> None:
+        self.shapes, self.solids = shapes, map_in_threads(mesh_solid, shapes)
+        labels = [shape.label for shape in shapes]
+        counts = Counter(labels)
+        shares = np.array([_LABEL_SHARES[label] / counts[label] for label in labels])
+        self.on_road = shares / shares.sum()
+        self.lidar_share = _LIDAR_SHARE if any(labels) else _LIDAR_SHARE / 4
 
-    def batch(self, size: int, rng: np.random.Generator, device: torch.device) -> Batch:
-        scans, *rest = zip(*(self._example(rng) for _ in range(size)), strict=True)
-        scan = nn.utils.rnn.pad_sequence([torch.from_numpy(scan).float() for scan in scans], batch_first=True)
-        mask = torch.arange(scan.shape[1]) < torch.tensor([[len(scan)] for scan in scans])
-        parts = scan, mask, *(torch.from_numpy(np.stack(arrays, dtype=np.float32)) for arrays in rest)
-        return Batch(*(part.to(device) for part in parts))
-
-    def _example(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    def __call__(self, rng: np.random.Generator) -> Example:
         for _ in range(1000):
-            index = rng.integers(len(self.meshes))
-            vertices, faces = self.meshes[index]
-            warp = np.diag(np.exp(rng.normal(0, 0.17, 3)))
-            if rng.random() < 0.06:  # not everything stands the way it was modelled
+            lidar = rng.random() < self.lidar_share
+            index = rng.choice(len(self.shapes), p=self.on_road if lidar else None)
+            (vertices, faces), label = self.shapes[index]
+            warp = np.diag(np.exp(rng.normal(0, _LABELLED_STRETCH if label else _STRETCH, 3)))
+            if not label and rng.random() < 0.05:  # not everything stands the way it was modelled
                 warp = np.roll(warp, rng.integers(1, 3), axis=1)
             warp /= np.linalg.norm(np.ptp(vertices @ warp, axis=0))
-            truth = self._surface(index).T @ (warp / _FIXED_POINT)
-            if rng.random() < 0.03:  # an object that is already whole
-                scan, eye = truth[: rng.integers(3000, TRUTH_POINTS)], None
-            else:
-                scan, eye = random_scan_and_sensor(Mesh(vertices @ warp, faces), rng)
-            if len(scan) >= _LEAST_POINTS:
-                pose = Rotation.from_quat(rng.normal(size=4)).as_matrix()
-                frame, scan = canonical(scan @ pose, None if eye is None else eye @ pose, rng)
-                sensor = np.zeros(3) if eye is None else frame.to_model(eye @ pose)
-                return scan, sensor, frame.to_model(truth @ pose), np.array([1 / frame.size])
+            mesh = Mesh(vertices @ warp, faces)
+            seen = lidar_scan(mesh, label, rng) if lidar else random_scan(mesh, rng)
+            if not lidar and rng.random() < 0.3:
+                seen = seen._replace(hints=seen.hints._replace(label=label))
+            if len(seen.points) >= (_LEAST_IN_BOX if seen.hints.box else _LEAST_POINTS):
+                return posed_example(seen, self.solids[index], np.linalg.inv(warp), mesh.vertices, rng)
         raise PcctoolError("the meshes are too thin to scan; training needs solid objects")
 
-    def _surface(self, index: np.integer) -> np.ndarray:
-        if not self.sampled[index]:
-            surface = outer_surface(self.meshes[index], TRUTH_POINTS, np.random.default_rng(index))
-            self.surfaces[index], self.sampled[index] = np.rint(surface.T * _FIXED_POINT), True
-        return self.surfaces[index]
+
+def mesh_solid(shape: Shape) -> Solid:
+    normals, areas = face_normals(shape.mesh)
+    count = int(np.clip(areas.sum() / 2 / _SAMPLE_SPACING**2, 1000, _MOST_SAMPLES))
+    points, faces = sample_faces(shape.mesh, count, np.random.default_rng(0))
+    return solid_of(points, normals.take(faces, axis=0), roofed=shape.label in ROOFED)
+
+
+def posed_example(
+    seen: Measurement, solid: Solid, to_solid: np.ndarray, outline: np.ndarray, rng: np.random.Generator
+) -> Example:
+    """Turn a measurement at random, so that its axes must be found. `to_solid` (3, 3) maps it onto its solid."""
+    pose = Rotation.from_quat(rng.normal(size=4)).as_matrix()
+    sensor, up, support, box, label = seen.hints
+    box = box and Box(box.centre @ pose, box.axes @ pose, box.size)
+    hints = Hints(None if sensor is None else sensor @ pose, None if up is None else up @ pose, support, box, label)
+    scan = Scan(seen.points @ pose, rng, hints, None if seen.normals is None else seen.normals @ pose)
+    frame = scan.canonical.frame
+    return Example(scan, solid, np.vstack([frame.axes * frame.size, frame.origin]) @ pose.T @ to_solid, outline @ pose)

@@ -1,54 +1,121 @@
 """Losses and training of the compact GRNet."""
 
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.utils.data import DataLoader, Dataset
 
-from pcctool import ops
-from pcctool.completion.compact.layers import density
-from pcctool.completion.compact.version1.network import RADII, CompactGRNet
-from pcctool.training.examples import Batch, Examples
+from pcctool.bundled import readable_weights
+from pcctool.completion.compact.layers import vertices
+from pcctool.completion.compact.network import Architecture, CompactGRNet, Volume
+from pcctool.completion.compact.weights import load_compact
+from pcctool.errors import PcctoolError
+from pcctool.runtime.threads import thread_count
+from pcctool.training.examples import Batch, Example
 from pcctool.training.loop import Progress, Run, fit
-from pcctool.training.scanner import Mesh
+from pcctool.training.precision import mixed_precision
 
-_COARSE_POINTS = 640
-_REACH = 0.06  # of the diagonal: a coarse point farther from any surface is wrong, not misplaced
+Examples = Callable[[np.random.Generator], Example]
+
+LEARNING_RATE = 3e-3
+_GRID_GROWS_AT = (0.45, 0.75)  # shares of the budget
+_ON_SURFACE, _AROUND_SURFACE = 320, 640  # points that the MLP is asked about
+_REACH, _SCATTER = 0.02, 0.008  # how far from the predicted surface they are drawn, and then scattered
+_NEAR = 0.01  # of the diagonal: what `confidence` is the chance of
+_SOFTNESS, _FARTHEST = 0.012, 0.12  # of the diagonal: errors count less beyond the first, and not beyond the second
 
 
-def train_grnet(model: CompactGRNet, meshes: list[Mesh], run: Run, batch_size: int = 8) -> Progress:
-    """Train `model`, on its own device, to complete virtual scans of `meshes`."""
-    examples, device = Examples(meshes), next(model.parameters()).device
-    return fit(model, lambda rng: losses(model, examples.batch(batch_size, rng, device), rng), run, lr=3e-3)
+def first_model(weights: Path | None, scale: int | None) -> CompactGRNet:
+    """Return a random network of some `scale`, or else the one in `weights`, by default the shipped one."""
+    if scale:
+        return CompactGRNet(Architecture.scaled(scale))
+    model = load_compact(readable_weights(weights, "grnet.safetensors"), "cpu")
+    if not isinstance(model, CompactGRNet):
+        raise PcctoolError(
+            f"{weights} predicts points, not a solid; it still completes scans, but to train, omit --weights"
+        )
+    return model
 
 
-def losses(model: CompactGRNet, batch: Batch, rng: np.random.Generator) -> dict[str, Tensor]:
-    box = model.box(batch.scan, batch.mask, batch.sensor)
-    volume = model(batch.scan, batch.mask, batch.sensor, box.detach())
-    with torch.no_grad():
-        weights = volume.logits.sigmoid() * (1 - 0.9 * volume.scan)
-        uniform = torch.from_numpy(rng.random((len(box), _COARSE_POINTS, 4), np.float32)).to(box.device)
-        coarse = model.sample(volume, weights, uniform)
-    moved, logits = model.refine(volume, coarse)
+def train_grnet(model: CompactGRNet, examples: Examples, run: Run, batch_size: int, *, scratch: bool) -> Progress:
+    """Train `model` on its own device. For a GPU, all cores but one make the scans.
 
-    squared, nearest = ops.knn(torch.cat([coarse, moved.detach()], 1), batch.truth, 1)
-    before, after = (squared.sqrt() / batch.diagonal[..., None]).chunk(2, dim=1)
-    target = batch.truth.gather(1, nearest[:, :_COARSE_POINTS].expand(-1, -1, 3))
-    error = (moved - target).norm(dim=-1) / batch.diagonal
-    true_box = torch.stack([batch.truth.amin(1), batch.truth.amax(1)], 1)
+    A network that starts from `scratch` learns on coarser grids first, where a step costs a third as much.
+    """
+    device = next(model.parameters()).device
+    batches: Iterator[Batch] | None = None
+    spent = 0.0
+
+    def report(progress: Progress) -> None:
+        nonlocal spent
+        spent = progress.seconds / run.seconds
+        run.report(progress)
+
+    def step(rng: np.random.Generator) -> dict[str, Tensor]:
+        nonlocal batches
+        if batches is None:
+            batches = _batches(examples, batch_size, rng, 0 if device.type == "cpu" else thread_count() - 1)
+        size = model.architecture.grid - 8 * sum(scratch and spent < share for share in _GRID_GROWS_AT)
+        return losses(model, next(batches).to(device), max(size, 8))
+
+    return fit(model, step, replace(run, report=report), lr=LEARNING_RATE)
+
+
+def losses(model: CompactGRNet, batch: Batch, size: int) -> dict[str, Tensor]:
+    """Every distance is asked for at places that the truth has no part in choosing, so its median is learned."""
+    precision = functools.partial(mixed_precision, batch.box.device)
+    box = model.box(batch.inputs)
+    with precision():
+        volume = model(batch.inputs, box.detach(), size)
+    points = _queries(model, volume)
+    with precision():
+        refined, logits = model.refine(volume, points)
+
+    x, y, z = (slice(start, None, 2) for start in torch.randint(2, (3,)).tolist())  # an eighth of the grid will do
+    places = vertices(size, box.device).view(size, size, size, 3)[x, y, z].reshape(-1, 3)
+    on_grid, at_points = batch.distances(volume.from_grid(places)), batch.distances(points)
+    near = (at_points[:, :_ON_SURFACE].abs() < _NEAR).float()
     return {
-        "box": 10 * ((box - true_box).abs().flatten(1) / batch.diagonal).mean(),
-        "grid": _grid_loss(volume.logits, density(volume.to_grid(batch.truth), volume.logits.shape[-1])),
-        "offset": 50 * (error * (before[..., 0] < _REACH)).mean(),
-        "confidence": functional.binary_cross_entropy_with_logits(logits, (after < after.new_tensor(RADII)).float()),
+        "box": 10 * ((box - batch.box).abs().flatten(1) / batch.diagonal).mean(),
+        "grid": 3 * _distance_loss(volume.distances[:, x, y, z].flatten(1) / batch.diagonal, on_grid),
+        "surface": _distance_loss(refined / batch.diagonal, at_points),
+        "confidence": 0.3 * functional.binary_cross_entropy_with_logits(logits[:, :_ON_SURFACE], near),
     }
 
 
-def _grid_loss(logits: Tensor, truth: Tensor) -> Tensor:
-    """Cross-entropy against the gridded truth, scaled so that a flat surface through a vertex gives about 1."""
-    surface = truth.sum((1, 2, 3), keepdim=True)
-    typical = truth.square().sum((1, 2, 3), keepdim=True) / surface.clamp(min=1)
-    target = (truth / typical.clamp(min=1e-3)).clamp(max=1)
-    entropy = functional.binary_cross_entropy_with_logits(logits, target, reduction="none")
-    # Thin objects count nearly as much as bulky ones.
-    return (entropy.mean((1, 2, 3)) / (target.mean((1, 2, 3)) + 0.03)).mean()
+def _distance_loss(predicted: Tensor, truth: Tensor) -> Tensor:
+    return ((predicted / _SOFTNESS).asinh() - (truth.clamp(-_FARTHEST, _FARTHEST) / _SOFTNESS).asinh()).abs().mean()
+
+
+@torch.no_grad()
+def _queries(model: CompactGRNet, volume: Volume) -> Tensor:
+    """Coarse sampling: draw points (B, N, 3), the first _ON_SURFACE on the predicted surface and the rest around it."""
+    points, near = model.coarse_points(volume, _REACH)
+    total = (near + 1e-4).cumsum(1)
+    draws = torch.rand(len(points), _ON_SURFACE + _AROUND_SURFACE, device=points.device) * total[:, -1:]
+    cells = torch.searchsorted(total, draws).clamp_(max=near.shape[1] - 1)
+    points = points.gather(1, cells[..., None].expand(-1, -1, 3))
+    points += (torch.rand_like(points) - 0.5) * volume.half * (2 / volume.size)
+    points[:, :_ON_SURFACE] = volume.onto_surface(points[:, :_ON_SURFACE])
+    points[:, _ON_SURFACE:] += _SCATTER * torch.randn_like(points[:, _ON_SURFACE:])
+    return points
+
+
+class _Batches(Dataset[Batch]):
+    def __init__(self, examples: Examples, size: int, seed: int) -> None:
+        self.examples, self.size, self.seed = examples, size, seed
+
+    def __getitem__(self, index: int) -> Batch:
+        rng = np.random.default_rng([self.seed, index])
+        return Batch.of([self.examples(rng) for _ in range(self.size)])
+
+
+def _batches(examples: Examples, size: int, rng: np.random.Generator, workers: int) -> Iterator[Batch]:
+    batches = _Batches(examples, size, int(rng.integers(2**63)))
+    return iter(DataLoader(batches, batch_size=None, sampler=range(2**62), num_workers=workers))

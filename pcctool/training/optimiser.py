@@ -1,12 +1,14 @@
 """Muon (Jordan et al. 2024): momentum whose matrix is orthogonalised before each step.
 
-torch.optim.Muon takes no convolution kernels and computes in bfloat16, which is slow on most CPUs.
+torch.optim.Muon takes no convolution kernels and always computes in bfloat16, which is slow on most CPUs.
 """
 
 from collections.abc import Iterable
 
 import torch
 from torch import nn
+
+from pcctool.training.precision import has_fast_bfloat16
 
 
 class Muon(torch.optim.Optimizer):
@@ -25,7 +27,7 @@ class Muon(torch.optim.Optimizer):
                 velocity.lerp_(weight.grad, 1 - group["momentum"])
                 update = _orthogonalise(weight.grad.lerp(velocity, group["momentum"]).flatten(1))
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.add_(update.reshape(weight.shape), alpha=-0.2 * group["lr"] * max(update.shape) ** 0.5)
+                weight.add_(update.float().reshape(weight.shape), alpha=-0.2 * group["lr"] * max(update.shape) ** 0.5)
 
 
 def _orthogonalise(matrix: torch.Tensor) -> torch.Tensor:
@@ -33,6 +35,8 @@ def _orthogonalise(matrix: torch.Tensor) -> torch.Tensor:
     if matrix.shape[0] > matrix.shape[1]:
         return _orthogonalise(matrix.T).T
     matrix = matrix / (matrix.norm() + 1e-12)
+    if has_fast_bfloat16(matrix.device):
+        matrix = matrix.bfloat16()
     for _ in range(5):
         gram = matrix @ matrix.T
         matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)

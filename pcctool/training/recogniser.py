@@ -5,14 +5,15 @@ import torch
 from scipy.spatial.transform import Rotation
 from torch.nn import functional
 
-from pcctool.completion.prepare.frame import canonical
+from pcctool.completion.prepare.frame import canonical_frame, evened
 from pcctool.completion.prepare.outliers import Shapeless, trusted_rows
 from pcctool.completion.scenes.recogniser import POINTS, SceneNet, glimpse
 from pcctool.completion.surface.points import one_per_cell
 from pcctool.errors import PcctoolError
 from pcctool.training.loop import Progress, Run, fit
 from pcctool.training.rooms import random_scene_scan
-from pcctool.training.scanner import Mesh, joined, random_scan, sample_surface
+from pcctool.training.scanner import Mesh, joined, sample_surface
+from pcctool.training.sensors import random_scan
 from pcctool.training.shapes import unit_mesh
 
 _BATCH, _FRESH, _POOL = 32, 10, 30_000  # a scan costs more than a step on it, so most of a batch is drawn from a pool
@@ -55,7 +56,7 @@ def _example(meshes: list[Mesh], scenes: list[np.ndarray], is_scene: bool, rng: 
         points = points[rng.permutation(len(points))[:POINTS]] @ Rotation.from_quat(rng.normal(size=4)).as_matrix()
         try:
             points = points[trusted_rows(points, rng)]
-            return glimpse(points, canonical(points, None, rng)[0], rng)
+            return glimpse(points, canonical_frame(evened(points, rng), None), rng)
         except Shapeless:  # this view saw next to nothing
             continue
     raise PcctoolError("the meshes are too thin to scan; training needs solid objects")
@@ -66,4 +67,4 @@ def _object_scan(meshes: list[Mesh], rng: np.random.Generator) -> np.ndarray:
     parts = [meshes[index] for index in rng.integers(len(meshes), size=rng.choice([1, 1, 1, 2, 4]))]
     parts = [Mesh(p.vertices * np.exp(rng.normal(0, 0.2, 3)) + rng.normal(0, 0.08, 3), p.faces) for p in parts]
     mesh = unit_mesh(*joined(parts))
-    return sample_surface(mesh, POINTS, rng) if rng.random() < 0.06 else random_scan(mesh, rng)
+    return sample_surface(mesh, POINTS, rng) if rng.random() < 0.06 else random_scan(mesh, rng).points

@@ -12,6 +12,8 @@ def random_scene_scan(meshes: list[Mesh], rng: np.random.Generator) -> np.ndarra
     """Return (N, 3) points of a depth image, a panorama, merged views, or an indoor or aerial survey of a new scene."""
     if rng.random() < 0.15:
         return _from_the_air(meshes, rng)
+    if rng.random() < 0.2:
+        return _table_top(meshes, rng)
     indoors = rng.random() < 0.65
     width, depth = rng.uniform(3, 9, 2) if indoors else rng.uniform(3, 9) * rng.uniform(0.8, 1.25, 2)
     size = np.array([width, rng.uniform(2.3, 3.3), depth])
@@ -46,6 +48,19 @@ def random_scene_scan(meshes: list[Mesh], rng: np.random.Generator) -> np.ndarra
         eyes = list(start + rng.normal(0, 0.2, (views, 3)))
     gazes = [(eye, target + rng.normal(0, 0.3, 3)) for eye in eyes]
     return np.concatenate([_view(scene, *gaze, rng.uniform(25, 45), rows, rng) for gaze in gazes])
+
+
+def _table_top(meshes: list[Mesh], rng: np.random.Generator) -> np.ndarray:
+    """A depth image of a thing or two on a table, which fills much of the picture, perhaps with a wall behind."""
+    size = rng.uniform(4, 14, 3)
+    places = size / 2 + rng.normal(0, 1, (rng.integers(1, 4), 3))
+    parts = [_wall(size, 1, 0), *(_placed(meshes[rng.integers(len(meshes))], place, rng) for place in places)]
+    if rng.random() < 0.5:
+        wall = _wall(size * [3, 1, 1], 2, 0)
+        parts.append(Mesh(wall.vertices - size * [1, 0.5, rng.uniform(0, 1.5)], wall.faces))
+    target = places[0] * [1, 0, 1] + [0, 0.4, 0]
+    eye = target + np.array([rng.normal(0, 0.3), rng.uniform(0.25, 1.2), 1]) * rng.uniform(2.5, 7)
+    return _view(joined(parts), eye, target, rng.uniform(15, 35), int(rng.integers(70, 130)), rng)
 
 
 def _from_the_air(meshes: list[Mesh], rng: np.random.Generator) -> np.ndarray:

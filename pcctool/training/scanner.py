@@ -1,4 +1,4 @@
-"""A virtual scanner: depth cameras and LiDARs over a z-buffer, with the faults that real ones have.
+"""A virtual scanner: a pinhole over a z-buffer, and even samples of a surface.
 
 Meshes are Y-up, centred on the origin, with a bounding-box diagonal of 1.
 """
@@ -54,6 +54,10 @@ class Camera(NamedTuple):
 
     def depth_image(self, mesh: Mesh) -> np.ndarray:
         """Return (rows, columns) depths, infinite where a ray misses. Faces that pass the lens are left out."""
+        return self.render(mesh)[0]
+
+    def render(self, mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
+        """Return the depth image, and the face that each pixel shows."""
         return _rasterise(self.project(mesh.vertices), mesh.faces, self.rows, self.columns)
 
     def unproject(self, pixels: np.ndarray, depth: np.ndarray) -> np.ndarray:
@@ -63,8 +67,8 @@ class Camera(NamedTuple):
 
 
 @jit
-def _rasterise(projected: np.ndarray, faces: np.ndarray, rows: int, columns: int) -> np.ndarray:
-    image = np.full((rows, columns), np.inf)
+def _rasterise(projected: np.ndarray, faces: np.ndarray, rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
+    image, shown = np.full((rows, columns), np.inf), np.zeros((rows, columns), np.int32)
     for face in range(len(faces)):
         a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
         ax, ay, bx, by = projected[a, 0], projected[a, 1], projected[b, 0], projected[b, 1]
@@ -78,8 +82,10 @@ def _rasterise(projected: np.ndarray, faces: np.ndarray, rows: int, columns: int
                 u = ((bx - x) * (cy - y) - (by - y) * (cx - x)) * scale
                 v = ((cx - x) * (ay - y) - (cy - y) * (ax - x)) * scale
                 if min(u, v, 1 - u - v) >= -1e-9:
-                    image[y, x] = min(image[y, x], 1 / (u * near_a + v * near_b + (1 - u - v) * near_c))
-    return image
+                    depth = 1 / (u * near_a + v * near_b + (1 - u - v) * near_c)
+                    if depth < image[y, x]:
+                        image[y, x], shown[y, x] = depth, face
+    return image, shown
 
 
 def depth_scan(mesh: Mesh, camera: Camera, noise: float, rng: np.random.Generator, step: float = np.inf) -> np.ndarray:
@@ -87,21 +93,41 @@ def depth_scan(mesh: Mesh, camera: Camera, noise: float, rng: np.random.Generato
 
     A pixel is lost if the next one is more than `step` nearer or farther, as happens at edges and grazing angles.
     """
-    image = camera.depth_image(mesh)
+    return scan_with_faces(mesh, camera, noise, rng, step)[0]
+
+
+def scan_with_faces(
+    mesh: Mesh, camera: Camera, noise: float, rng: np.random.Generator, step: float = np.inf
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a `depth_scan`, and the face (N,) that each point is on."""
+    image, shown = camera.render(mesh)
     if np.isfinite(step):
         image[np.maximum(*(np.abs(np.diff(image.clip(0, 1e3), axis=a, append=1e3)) for a in (0, 1))) > step] = np.inf
     rows, columns = np.nonzero(np.isfinite(image))
     depth = image[rows, columns] + noise * rng.standard_normal(len(rows))
-    return camera.unproject(np.column_stack([columns, rows]), depth)
+    return camera.unproject(np.column_stack([columns, rows]), depth), shown[rows, columns]
+
+
+def face_normals(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
+    """Return each face's unit normal (F, 3), as it is wound, and twice its area (F,)."""
+    a, b, c = mesh.vertices[mesh.faces].transpose(1, 0, 2)
+    crossed = np.cross(b - a, c - a)
+    area = np.linalg.norm(crossed, axis=1)
+    return crossed / (area[:, None] + 1e-300), area
 
 
 def sample_surface(mesh: Mesh, count: int, rng: np.random.Generator) -> np.ndarray:
     """Sample (count, 3) points evenly from all faces, in random order."""
-    triangles = mesh.vertices[mesh.faces]
-    area = np.linalg.norm(np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]), axis=1)
-    a, b, c = triangles[rng.choice(len(area), count, p=area / area.sum())].transpose(1, 0, 2)
-    radial, across = np.sqrt(rng.random((len(a), 1))), rng.random((len(a), 1))
-    return a + radial * (b - a + across * (c - b))
+    return rng.permutation(sample_faces(mesh, count, rng)[0])
+
+
+def sample_faces(mesh: Mesh, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Sample (count, 3) points evenly, face by face, and return each one's face too."""
+    total = face_normals(mesh)[1].cumsum()
+    faces = np.searchsorted(total, (np.arange(count) + rng.random(count)) * (total[-1] / count)).clip(0, len(total) - 1)
+    a, b, c = (mesh.vertices[corner].take(faces, axis=0) for corner in mesh.faces.T)
+    radial, across = np.sqrt(rng.random((count, 1))), rng.random((count, 1))
+    return a + radial * (b - a + across * (c - b)), faces
 
 
 def outer_surface(mesh: Mesh, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -114,54 +140,3 @@ def outer_surface(mesh: Mesh, count: int, rng: np.random.Generator) -> np.ndarra
         column, row = np.rint(projected[:, :2]).astype(np.int64).clip(0, pixels - 1).T
         hidden = hidden[projected[:, 2] > camera.depth_image(mesh)[row, column] + 0.75 / pixels]
     return np.resize(np.delete(points, hidden, axis=0), (count, 3))
-
-
-def random_scan(mesh: Mesh, rng: np.random.Generator) -> np.ndarray:
-    """Scan with a random sensor: one depth image, several merged or LiDAR rings, perhaps occluded or patchy."""
-    return random_scan_and_sensor(mesh, rng)[0]
-
-
-def random_scan_and_sensor(mesh: Mesh, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray | None]:
-    """`random_scan`, and the sensor's position about as often and as well as `find_sensor` would tell it."""
-    sensor = rng.choice(["depth", "merged", "lidar"], p=[0.82, 0.09, 0.09])
-    views = [_random_view(mesh, sensor == "lidar", rng) for _ in range(rng.integers(2, 7) if sensor == "merged" else 1)]
-    points = np.concatenate([view for view, _ in views])
-    eye = views[0][1] * rng.normal(1, 0.02) + rng.normal(0, 0.005, 3)
-    known = rng.random() < {"depth": 0.88, "merged": 0.35, "lidar": 0.4}[sensor]
-    if len(points) > 200 and rng.random() < 0.12:  # dark or shiny patches return nothing
-        for centre in points[rng.integers(len(points), size=rng.integers(1, 6))]:
-            points = points[np.linalg.norm(points - centre, axis=1) > rng.uniform(0.02, 0.12)]
-    if len(points) > 200 and rng.random() < 0.08:  # cutting out the floor takes the object's foot too
-        points = points[points[:, 1] > mesh.vertices[:, 1].min() + rng.uniform(0.005, 0.04)]
-    if rng.random() < 0.06:
-        points, known = rng.permutation(points)[: int(50 * 30 ** rng.random())], False
-    if len(points) > 200 and rng.random() < 0.1:
-        strays = points[rng.integers(len(points), size=rng.integers(1, len(points) // 100 + 2))]
-        points = np.concatenate([points, strays + rng.normal(0, 0.04, strays.shape)])
-    return points, eye if known else None
-
-
-def _random_view(mesh: Mesh, lidar: bool, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    rows = columns = int(rng.integers(75, 190))
-    elevation = rng.uniform(3, 52) if rng.random() < 0.9 else rng.uniform(-30, 85)
-    if lidar:
-        rows, elevation = int(rng.integers(14, 60)), rng.uniform(0, 25)
-    distance = 0.9 + rng.exponential(2.0 if lidar else 0.7)
-    close = not lidar and rng.random() < 0.17  # as hand-held scanners come
-    if close:
-        rows, columns, distance = 200, 200, rng.uniform(0.58, 0.9)
-    camera = Camera.orbiting(rng.uniform(0, 2 * np.pi), np.radians(elevation), distance, rows, columns)
-    step = rng.uniform(2.5, 6) / rows if not lidar and rng.random() < (0.4 if close else 0.05) else np.inf
-    points = depth_scan(mesh, camera, rng.uniform(0, 0.002 if rng.random() < 0.8 else 0.006), rng, step)
-    if close and len(points) > 200 and rng.random() < 0.6:  # the object overflows the picture
-        local = points @ camera.axes.T
-        slopes = local[:, :2] / (distance - local[:, 2:]) + rng.normal(0, 0.12, 2)
-        points = points[(np.abs(slopes) < rng.permutation([0.58, 0.44])).all(axis=1)]
-    if rng.random() < 0.15:  # depth cameras bend what they see
-        points += np.sin(points @ rng.normal(0, 6, (3, 3)) + rng.uniform(0, 7, 3)) * rng.uniform(0, 0.005)
-    if len(points) > 200 and rng.random() < 0.1:  # something stands in front
-        across = camera.project(points)[:, :2] @ rng.normal(size=2)
-        start = rng.uniform(-0.15, 0.9)
-        low, high = np.quantile(across, np.clip([start, start + rng.uniform(0.15, 0.35)], 0, 1))
-        points = points[(across < low) | (across > high)]
-    return points, distance * camera.axes[2]

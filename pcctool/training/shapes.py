@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
 
+from pcctool.completion.labels import known_label
 from pcctool.errors import PcctoolError
 from pcctool.formats import read
 from pcctool.open3d_bridge import import_open3d
@@ -15,19 +17,28 @@ MESH_SUFFIXES = (".glb", ".gltf", ".obj", ".off", ".ply", ".stl")
 _CORPUS_KEYS = ("vertices", "faces", "vertex_offsets", "face_offsets")
 
 
+class Shape(NamedTuple):
+    mesh: Mesh
+    label: str | None  # one of `labels.LABELS`, if its category or its folder names one
+
+
 def load_meshes(source: Path) -> list[Mesh]:
+    return [shape.mesh for shape in load_shapes(source)]
+
+
+def load_shapes(source: Path) -> list[Shape]:
     """Read a `.npz` corpus, or every mesh below a folder; each comes back centred, with a diagonal of 1."""
-    meshes = []
-    for name, vertices, faces in _folder(source) if source.is_dir() else _corpus(source):
+    shapes = []
+    for name, category, vertices, faces in _folder(source) if source.is_dir() else _corpus(source):
         if not len(faces) or faces.min() < 0 or faces.max() >= len(vertices):
             raise PcctoolError(f"{name} has no readable triangles; training needs meshes, not point clouds")
         a, b, c = vertices[faces].transpose(1, 0, 2)
         if not 0 < np.abs(np.cross(b - a, c - a)).sum() < np.inf:
             raise PcctoolError(f"{name} has no surface, or coordinates that are not finite; repair or remove it")
-        meshes.append(unit_mesh(vertices, faces))
-    if not meshes:
+        shapes.append(Shape(unit_mesh(vertices, faces), known_label(category)))
+    if not shapes:
         raise PcctoolError(f"no meshes found; expected files that end in {', '.join(MESH_SUFFIXES)}")
-    return meshes
+    return shapes
 
 
 def unit_mesh(vertices: np.ndarray, faces: np.ndarray) -> Mesh:
@@ -37,22 +48,24 @@ def unit_mesh(vertices: np.ndarray, faces: np.ndarray) -> Mesh:
     return Mesh((vertices[used] - (low + high) / 2) / np.linalg.norm(high - low), faces.reshape(-1, 3))
 
 
-def _corpus(path: Path) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+def _corpus(path: Path) -> Iterator[tuple[str, str, np.ndarray, np.ndarray]]:
     try:
         with np.load(path) as corpus:
             vertices, faces, v, f = (corpus[key] for key in _CORPUS_KEYS)
+            categories = corpus.get("category", [""] * len(v))
     except (ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
         raise PcctoolError(f"expected a folder of meshes, or an .npz with {', '.join(_CORPUS_KEYS)}") from error
     for i in range(len(v) - 1):
-        yield f"mesh {i}", vertices[v[i] : v[i + 1]].astype(np.float64), faces[f[i] : f[i + 1]].astype(np.int64)
+        own_vertices, own_faces = vertices[v[i] : v[i + 1]], faces[f[i] : f[i + 1]]
+        yield f"mesh {i}", str(categories[i]), own_vertices.astype(np.float64), own_faces.astype(np.int64)
 
 
-def _folder(folder: Path) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+def _folder(folder: Path) -> Iterator[tuple[str, str, np.ndarray, np.ndarray]]:
     for path in sorted(folder.rglob("*")):
         if path.suffix.lower() in MESH_SUFFIXES and not path.name.startswith("."):
             name = str(path.relative_to(folder))
             try:
-                yield name, *_read_mesh(path)
+                yield name, path.absolute().parent.name, *_read_mesh(path)
             except PcctoolError as error:
                 raise PcctoolError(f"{name}: {error}") from error
 

@@ -19,9 +19,14 @@ def density(points: Tensor, size: int, mask: Tensor | None = None) -> Tensor:
     return ops.gridding(points - 1 / size, size, mask)
 
 
+def grid_line(size: int, device: torch.device) -> Tensor:
+    """Return the places of a grid's vertices along one axis, (S,)."""
+    return (torch.arange(size, device=device) + 0.5) * (2 / size) - 1
+
+
 def vertices(size: int, device: torch.device) -> Tensor:
     """Return the places of a grid's vertices, (S^3, 3)."""
-    line = (torch.arange(size, device=device) + 0.5) * (2 / size) - 1
+    line = grid_line(size, device)
     return torch.cartesian_prod(line, line, line)
 
 
@@ -43,9 +48,10 @@ def interpolate(points: Tensor, features: Tensor) -> Tensor:
     return (weights[..., None].contiguous() * ops.cubic_sampling(points, features)).sum(2)
 
 
-def look_up(points: Tensor, table: Tensor) -> Tensor:
-    """What `interpolate` gives, several times faster on a map of a few channels that needs no gradient."""
-    return functional.grid_sample(table, points.flip(-1)[:, None, None], align_corners=False).flatten(2).mT
+def look_up(points: Tensor, table: Tensor, beyond: str = "zeros") -> Tensor:
+    """What `interpolate` gives, several times faster on a map of a few channels. `beyond` may be "border"."""
+    places = points.flip(-1)[:, None, None]
+    return functional.grid_sample(table, places, padding_mode=beyond, align_corners=False).flatten(2).mT
 
 
 def cell_centroids(points: Tensor, mask: Tensor, size: int) -> Tensor:
@@ -77,8 +83,64 @@ class Residual(nn.Module):
         return features + self.branch(features)
 
 
+class MirrorMix(nn.Module):
+    """Lets each vertex take features from its mirror images about the grid's centre, as far as it sees fit."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.values = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in range(3))
+        self.gates = nn.Linear(width, 3)
+
+    def forward(self, features: Tensor) -> Tensor:
+        features = features.permute(0, 2, 3, 4, 1)
+        gates = self.gates(features).sigmoid()
+        for axis, value in enumerate(self.values):
+            features = features + gates[..., axis, None] * value(features).flip(axis + 1)
+        return features.permute(0, 4, 1, 2, 3)
+
+
+class Transformer(nn.Module):
+    """Attention between all vertices of a small map, in place of GRNet's two huge linear layers."""
+
+    WAVES = (1.5, 3.0, 4.5)  # radians per unit of the grid; positions are functions of place, so any side will do
+
+    def __init__(self, width: int, layers: int) -> None:
+        super().__init__()
+        self.position = nn.Linear(6 * len(self.WAVES), width)
+        self.layers = nn.Sequential(*(_TransformerLayer(width) for _ in range(layers)), nn.LayerNorm(width))
+
+    def forward(self, features: Tensor) -> Tensor:
+        tokens, places = features.flatten(2).transpose(1, 2), vertices(features.shape[-1], features.device)
+        phases = torch.cat([places * wave for wave in self.WAVES], 1)
+        position = 2 * self.position(torch.cat([phases.sin(), phases.cos()], 1))
+        return self.layers(tokens + position.to(tokens.dtype)).transpose(1, 2).unflatten(2, features.shape[2:])
+
+
+class _TransformerLayer(nn.Module):
+    """Written out, since torch's fused attention trains three times slower in bfloat16 on a CPU."""
+
+    HEAD = 48
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.heads = width // self.HEAD
+        self.norm = nn.LayerNorm(width)
+        self.project = nn.Linear(width, 3 * self.heads * self.HEAD)
+        self.merge = nn.Linear(self.heads * self.HEAD, width)
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 3 * width), nn.ReLU(inplace=True), nn.Linear(3 * width, width)
+        )
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        projected = self.project(self.norm(tokens)).unflatten(-1, (3, self.heads, self.HEAD))
+        queries, keys, values = projected.permute(2, 0, 3, 1, 4)
+        attended = (queries * self.HEAD**-0.5 @ keys.mT).softmax(-1) @ values
+        tokens = tokens + self.merge(attended.transpose(1, 2).flatten(2))
+        return tokens + self.mlp(tokens)
+
+
 class Attention(nn.Module):
-    """Transformer layers over all cells of a small map, in place of GRNet's two huge linear layers."""
+    """Transformer layers for `Overview` and for version 1 weights."""
 
     def __init__(self, width: int, size: int, layers: int) -> None:
         super().__init__()
@@ -111,8 +173,11 @@ class Overview(nn.Module):
         )
         self.attention = Attention(self.WIDTH, 4, 2)
 
-    def describe(self, points: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    def describe(self, points: Tensor, mask: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Return features (B, WIDTH) of centred points (B, N, 3), and half the sides of their box, (B, 1, 3)."""
         half = (points.abs() * mask[..., None]).amax(1, keepdim=True)
         grid = (density(points / (1.04 * half + 0.01), 32, mask) / 2).tanh()
-        return self.attention(self.patches(grid[:, None]), (half[:, 0] + 0.01).log() + 1.5).mean((2, 3, 4)), half
+        patches = self.patches(grid[:, None])
+        if context is not None:
+            patches = patches + context[..., None, None, None]
+        return self.attention(patches, (half[:, 0] + 0.01).log() + 1.5).mean((2, 3, 4)), half

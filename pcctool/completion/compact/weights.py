@@ -9,10 +9,11 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from pcctool.completion.compact.version1.network import Architecture, CompactGRNet
+from pcctool.completion.compact.network import Architecture, CompactGRNet
+from pcctool.completion.compact.version1 import network as version1
 from pcctool.errors import PcctoolError
 
-_KEY = "pcctool-grnet-1"
+_KEY, _VERSION_1_KEY = "pcctool-grnet-2", "pcctool-grnet-1"
 
 
 def is_safetensors(path: Path) -> bool:
@@ -30,12 +31,16 @@ def dump_weights(model: nn.Module) -> bytes:
     return safetensors.torch.save(tensors, metadata)
 
 
-def load_compact(path: Path, device: torch.device) -> CompactGRNet:
-    """Read weights written by `pcctool train grnet`."""
+def load_compact(path: Path, device: torch.device | str) -> CompactGRNet | version1.PointGRNet:
+    """Read weights written by `pcctool train grnet`, of either version."""
+    model: CompactGRNet | version1.PointGRNet
     try:
         with safetensors.safe_open(path, "pt") as file:
-            sizes = json.loads((file.metadata() or {})[_KEY])
-        model = CompactGRNet(Architecture(**sizes))
+            metadata = file.metadata() or {}
+        if _VERSION_1_KEY in metadata:
+            model = version1.PointGRNet(version1.Architecture(**json.loads(metadata[_VERSION_1_KEY])))
+        else:
+            model = CompactGRNet(Architecture(**json.loads(metadata[_KEY])))
         model.load_state_dict(safetensors.torch.load_file(path))
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise PcctoolError(f"{path} is damaged, or was not written by `pcctool train grnet`") from error

@@ -31,10 +31,9 @@ class OriginalModel:
             points = points[rng.choice(len(points), INPUT_POINTS, replace=False)]
         device = self.network.fc14.weight.device
         scan = torch.from_numpy(np.ascontiguousarray(points * self.input_scale, np.float32)).to(device)[None]
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-            grid, maps = self._fast.unet(ops.gridding(scan, GRID))
-            coarse = sample_coarse(scan, torch.ones_like(scan[..., 0], dtype=torch.bool), grid, COARSE_POINTS, rng)
-            return self._fast.densify(coarse, maps)[0].cpu().numpy() / self.input_scale
+        grid, maps = self._fast.unet(ops.gridding(scan, GRID))
+        coarse = sample_coarse(scan, torch.ones_like(scan[..., 0], dtype=torch.bool), grid, COARSE_POINTS, rng)
+        return self._fast.densify(coarse, maps)[0].cpu().numpy() / self.input_scale
 
 
 def load_original(path: str | Path, device: torch.device | str = "cpu") -> OriginalModel:

@@ -8,7 +8,7 @@ import numpy as np
 from pcctool.completion.paper.pose import Pose
 from pcctool.completion.prepare.frame import Frame
 from pcctool.completion.scan import Scan
-from pcctool.completion.surface.points import Surface
+from pcctool.completion.surface.points import NewPoints
 from pcctool.errors import PcctoolError
 from pcctool.ops.neighbours import nearest
 
@@ -18,10 +18,10 @@ class PosedCompleter:
     predict: Callable[[np.ndarray, np.random.Generator], np.ndarray]
     pose: Pose
 
-    def __call__(self, scans: Sequence[Scan]) -> Iterator[Surface]:
+    def __call__(self, scans: Sequence[Scan]) -> Iterator[NewPoints]:
         return map(self.complete, scans)
 
-    def complete(self, scan: Scan) -> Surface:
+    def complete(self, scan: Scan) -> NewPoints:
         frame = training_frame(scan, self.pose)
         points = frame.to_model(scan.points)
         if np.abs(points).max() > 1.05:
@@ -29,13 +29,13 @@ class PosedCompleter:
             raise PcctoolError(f"coordinates reach {reach:.3g}, so the scan is not in the weights' frame; omit --frame")
         new = self.predict(points, scan.rng).astype(np.float64)
         # These networks rate nothing, so distance from what was measured has to stand in.
-        return Surface(new, np.exp(-10 * nearest(new, points)[0][:, 0])).in_scan(frame)
+        return NewPoints(new, np.exp(-10 * nearest(new, points)[0][:, 0])).in_scan(frame)
 
 
 def training_frame(scan: Scan, pose: Pose) -> Frame:
     """Return the frame with the object's front along +X and its top along +Y, at the scale of the training set."""
-    if scan.box:  # the release's KITTI frame
-        return Frame(scan.box.centre, scan.box.axes[[0, 2, 1]], scan.box.size[0])
+    if scan.hints.box:  # the release's KITTI frame
+        return Frame(scan.hints.box.centre, scan.hints.box.axes[[0, 2, 1]], scan.hints.box.size[0])
     if pose.frame == "as-is":
         return Frame(np.zeros(3), np.eye(3), 1.0)
     up = pose.up_vector

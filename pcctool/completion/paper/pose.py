@@ -1,4 +1,4 @@
-"""How an object stands in its scan. Only the authors' and PoinTr's weights need to be told."""
+"""How an object stands in its scan. The authors' and PoinTr's weights must be told; the shipped ones take `up`."""
 
 from dataclasses import dataclass
 

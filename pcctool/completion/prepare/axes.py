@@ -11,15 +11,18 @@ from pcctool.runtime.jit import jit
 _POINTS, _ROUGH_POINTS = 900, 256
 _STARTS, _DIRECTIONS = 4, 500
 _ROUGH_BINS, _FINE_BINS = 84, 300  # across the scan's diameter
+_ROUGH_TURN, _FINE_TURN = 5.0, 1.0  # degrees between the headings that are tried
 _SHARES = 4  # a point is split between two bins in quarters
 _COUNTS = np.arange(4 * _SHARES * _POINTS + 1)
 _N_LOG_N = _COUNTS * np.log(np.maximum(_COUNTS, 1))
 
 
-def find_axes(points: np.ndarray) -> np.ndarray:
-    """Return three orthonormal rows for evenly spread points (N, 3) in random order."""
+def find_axes(points: np.ndarray, up: np.ndarray | None = None) -> np.ndarray:
+    """Return three orthonormal rows for evenly spread points (N, 3) in random order; `up` is one of them if given."""
     points = points[:_POINTS] - points[:_POINTS].mean(axis=0)
     points /= np.linalg.norm(points, axis=1).max() * 1.001
+    if up is not None:
+        return _with_best_partners(points, up, _FINE_TURN)
     height, turn = (np.arange(_DIRECTIONS) + 0.5) / _DIRECTIONS, np.arange(_DIRECTIONS) * np.pi * (3 - 5**0.5)
     across = np.sqrt(1 - height**2)
     directions = np.column_stack([across * np.cos(turn), across * np.sin(turn), height])
@@ -28,7 +31,7 @@ def find_axes(points: np.ndarray) -> np.ndarray:
     for _ in range(_STARTS):
         first = directions[order.argmax()]
         order[np.abs(directions @ first) > 0.95] = -np.inf
-        axes = _with_best_partners(points[: _POINTS // 2], first)
+        axes = _with_best_partners(points[: _POINTS // 2], first, _ROUGH_TURN)
         _climb(points[: _POINTS // 2], axes, np.radians([3.0, 1.5]), _ROUGH_BINS, _N_LOG_N)
         candidates.append((_climb(points, axes, np.radians([1.0]), _FINE_BINS, _N_LOG_N), axes))
     axes = max(candidates, key=lambda candidate: candidate[0])[1]
@@ -36,9 +39,9 @@ def find_axes(points: np.ndarray) -> np.ndarray:
     return axes
 
 
-def _with_best_partners(points: np.ndarray, first: np.ndarray) -> np.ndarray:
+def _with_best_partners(points: np.ndarray, first: np.ndarray, turn: float) -> np.ndarray:
     u, v = np.linalg.svd(first[None])[2][1:]
-    angles = np.radians(np.arange(0, 180, 5))[:, None]
+    angles = np.radians(np.arange(0, 180, turn))[:, None]
     ring = np.cos(angles) * u + np.sin(angles) * v
     best = _order(points, ring, _ROUGH_BINS, _N_LOG_N).reshape(2, -1).sum(axis=0).argmax()
     return np.stack([first, ring[best], ring[best + len(ring) // 2]])

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pcctool.completion.prepare.axes import find_axes
+from pcctool.formats.boxes import Box
+from pcctool.ops.cells import group_by_cell
 
 DETAIL = 0.007  # of a scan's size: the network sees one point per cell of this side
 
@@ -29,36 +31,29 @@ class Frame:
         return cls(points[0] + (low + high) / 2 @ axes, axes, float(np.linalg.norm(high - low)))
 
 
-def cell_keys(points: np.ndarray, side: float) -> np.ndarray:
-    """Number the cubic cells that hold the points (N, 3), which span fewer than 2^21 cells."""
-    x, y, z = ((column - column.min()) * (1 / side) for column in points.T)
-    return x.astype(np.int64) << 42 | y.astype(np.int64) << 21 | z.astype(np.int64)
+def evened(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Average rows (N, 3 + C), which begin with a point, over small cells, and shuffle them."""
+    offsets = rows[:, :3] - rows[:, :3].mean(axis=0)
+    diameter = 2 * np.sqrt(np.einsum("nd,nd->n", offsets, offsets).max())
+    means = group_by_cell(offsets, DETAIL * diameter or 1.0).means(rows)
+    return means[rng.permutation(len(means))]
 
 
-def cell_means(points: np.ndarray, side: float) -> np.ndarray:
-    """Replace the points of each cubic cell by their mean, which evens out density and averages noise."""
-    cell, counts = np.unique(cell_keys(points, side), return_inverse=True, return_counts=True)[1:]
-    return np.column_stack([np.bincount(cell, column) / counts for column in points.T])
-
-
-def canonical(
-    points: np.ndarray, sensor: np.ndarray | None, rng: np.random.Generator, axes: np.ndarray | None = None
-) -> tuple[Frame, np.ndarray]:
-    """Return the frame that the compact network expects, and the scan in it, evened out and in random order.
-
-    The axes are the object's own, found here unless given. They are put longest first, each pointing to the sensor's
-    side or, failing that, to where most of the scan is. That folds the 48 ways to name them into one, so the network
-    need not learn them all.
-    """
-    centre = points.mean(axis=0)
-    points = points - centre
-    diameter = 2 * np.sqrt(np.einsum("nd,nd->n", points, points).max())
-    points = cell_means(points, DETAIL * diameter)
-    points = points[rng.permutation(len(points))]
-    axes = find_axes(points) if axes is None else axes.copy()
-    local = axes @ points.T
+def canonical_frame(points: np.ndarray, sensor: np.ndarray | None, up: np.ndarray | None = None) -> Frame:
+    """Return the frame that the compact network expects for `evened` points (N, 3), along the object's own axes."""
+    axes = find_axes(points, up)
+    local = axes @ (points - points[0]).T
     low, high = local.min(axis=1), local.max(axis=1)
-    seen_from = local.mean(axis=1) if sensor is None else axes @ (sensor - centre)
-    axes *= np.where(seen_from < (low + high) / 2, -1, 1)[:, None]
-    frame = Frame.around(points, axes[np.argsort(low - high)])
-    return Frame(frame.origin + centre, frame.axes, frame.size), frame.to_model(points)
+    seen_from = local.mean(axis=1) if sensor is None else axes @ (sensor - points[0])
+    return Frame.around(points, _folded(axes, high - low, seen_from - (low + high) / 2))
+
+
+def box_frame(box: Box, points: np.ndarray, sensor: np.ndarray | None) -> Frame:
+    """Return that frame for an object whose box is known."""
+    seen_from = box.axes @ ((points.mean(axis=0) if sensor is None else sensor) - box.centre)
+    return Frame(box.centre, _folded(box.axes, box.size, seen_from), float(np.linalg.norm(box.size)))
+
+
+def _folded(axes: np.ndarray, sides: np.ndarray, seen_from: np.ndarray) -> np.ndarray:
+    """Put axes longest first, each pointing to the side that was seen, so the network need not learn all 48 ways."""
+    return (axes * np.where(seen_from < 0, -1, 1)[:, None])[np.argsort(-sides)]

@@ -1,153 +1,145 @@
-"""Split a scene into objects: remove ground and walls, then cluster the rest.
+"""Split a scene into things: remove ground and walls, then cluster the rest.
 
-Scans carry no unit, so lengths here are in scene radii: the median distance of the points from their median.
+Scans carry no unit, so lengths here are in scene radii: about the median distance of the points from their median.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage, sparse
 
-from pcctool.completion.prepare.frame import Frame, cell_keys
-from pcctool.completion.surface.points import local_normals
-from pcctool.ops.neighbours import median_spacing, nearest
+from pcctool.completion.prepare.frame import Frame
+from pcctool.completion.scenes.clusters import components, members
+from pcctool.completion.scenes.planes import LONGEST_VEHICLE, Plane, Structure, extents, find_structure, level_ground
+from pcctool.completion.scenes.rays import Rays
+from pcctool.ops.cells import group_by_cell
+from pcctool.ops.neighbours import NeighbourIndex, median_spacing
 
 _CELL = 1 / 60
 _REACH = 200  # points farther out than this belong to no object
-_MOST_PLANES = 12
-_LEAST_CELLS = 45
+_CORRIDOR = 1.5  # a scene's radius is at most so many widths, so a long road is seen as finely as a short one
+_NOISE = 0.012  # of the distance from the middle of a scene, which is usually near its sensor
+_STREET_NOISE = (0.06, 0.002)  # in a sweep: of the sensor's height, and of the range
+_LINK, _BEAM_LINK = 2.5, 2.5  # slacks, and gaps between beams, over which points are of one thing
+_LEAST_CELLS = 15
+_RISES = 3  # slacks that a fifth of a thing must stand out from ground and walls
+_OVERHEAD = 0.03  # the share of cells high above the sensor that tells of a ceiling
+_Z = np.array([0.0, 0.0, 1.0])
 
 
-class Plane(NamedTuple):
-    point: np.ndarray
-    normal: np.ndarray  # towards the scene
-
-    def height(self, points: np.ndarray) -> np.ndarray:
-        return (points - self.point) @ self.normal
+class Thing(NamedTuple):
+    rows: np.ndarray
+    ground: float | None  # the height along `up` of the ground around it
 
 
 class Layout(NamedTuple):
-    objects: list[np.ndarray]  # rows of each, largest first
-    bounds: list[Plane]  # floor, ceiling and outer walls, in the scan's coordinates: nothing lies behind them
+    """Lengths are in the scan's unit."""
+
+    things: list[Thing]  # largest first
+    bounds: list[Plane]  # floor, ceiling and outer walls: nothing lies behind them
+    up: np.ndarray | None
+    longest: float  # that an object can be here
+    sensor_height: float | None  # over the ground, in a sweep of the outdoors
 
     def is_furnished_room(self, points: int) -> bool:
         """Tell whether the scan's points are mostly of walls and floor, with several things before them."""
-        return len(self.bounds) >= 2 and len(self.objects) >= 2 and sum(map(len, self.objects)) < 0.3 * points
+        return (
+            len(self.bounds) >= 2 and len(self.things) >= 2 and sum(len(rows) for rows, _ in self.things) < 0.3 * points
+        )
 
-    def encloses(self, points: np.ndarray) -> np.ndarray:
-        return np.all([np.ones(len(points), bool), *(plane.height(points) >= 0 for plane in self.bounds)], axis=0)
 
-
-def find_objects(xyz: np.ndarray, trusted: np.ndarray, rng: np.random.Generator) -> Layout:
+def lay_out(
+    xyz: np.ndarray, trusted: np.ndarray, rays: Rays | None, up: np.ndarray | None, rng: np.random.Generator
+) -> Layout:
     """Lay out a scene (N, 3), whose scale is judged from its `trusted` rows."""
     centre = np.median(xyz[trusted], axis=0)
-    frame = Frame(centre, np.eye(3), float(np.median(np.linalg.norm(xyz[trusted] - centre, axis=1))))
+    offsets = xyz[trusted] - centre
+    frame = Frame(centre, np.eye(3), min(np.median(np.linalg.norm(offsets, axis=1)), _CORRIDOR * extents(offsets)[1]))
     with np.errstate(invalid="ignore", over="ignore"):
         points = frame.to_model(xyz)
     rows = np.flatnonzero((np.abs(points) < _REACH).all(axis=1))
     side = max(_CELL, median_spacing(points[trusted], 5000))
-    first, cell = np.unique(cell_keys(points[rows], side), return_index=True, return_inverse=True)[1:]
-    cells = points[rows[first]]
-    # Sensors are noisier and sparser far out, and so is the middle of a scan usually near its sensor.
-    slack = np.maximum(side, 0.012 * np.linalg.norm(cells, axis=1))
-    clearance, bounds, widest = _structure(cells, slack, rng)
-    labels = _clusters(cells, clearance > 1, 2.5 * slack)
-    sprawling = np.quantile(np.linalg.norm(cells, axis=1), 0.98) > 4
-    longest = min(1 if sprawling else 4, 0.75 * widest or np.inf)
-    objects = [
-        rows[members]
-        for members, own in zip(_groups(labels[cell]), _groups(labels), strict=True)
-        if np.quantile(clearance[own], 0.8) > 3 and _could_be_object(cells[own], longest)
-    ]
-    planes = [Plane(frame.to_scan(plane.point), plane.normal) for plane in bounds]
-    return Layout(sorted(objects, key=len, reverse=True), planes)
+    grouped = group_by_cell(points[rows], side)
+    cells = points[rows[grouped.first]]
+    sensor = None if rays is None else frame.to_model(rays.sensor)
+    slack = np.maximum(side, _NOISE * np.linalg.norm(cells, axis=1).clip(max=np.inf if rays else 3))
+    link = _LINK * slack
 
+    ground = level_ground(cells, slack, _Z if up is None else up, rng)
+    if ground and sensor is not None and ground.height(sensor) < 0:
+        ground = None
+    sensor_height = _outdoor_height(cells, ground, sensor)
+    if rays and sensor is not None:
+        ranges = np.linalg.norm(cells - sensor, axis=1)
+        link = np.maximum(link, _BEAM_LINK * rays.gap * ranges)
+        if sensor_height:
+            slack = _STREET_NOISE[0] * sensor_height + _STREET_NOISE[1] * ranges
+            link = np.maximum(_LINK * slack, _BEAM_LINK * rays.gap * ranges)
+    structure = find_structure(cells, slack, ground, LONGEST_VEHICLE * (sensor_height or 0), rng)
 
-def _structure(cells: np.ndarray, slack: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, list[Plane], float]:
-    """Find ground and walls. Returns each cell's distance from them in slacks, the outer ones, and the top length."""
-    normals = local_normals(cells, cells, 24)
-    free, clearance = np.ones(len(cells), bool), np.full(len(cells), 1e6)
-    bounds: list[Plane] = []
-    widest = 0.0
-    for _ in range(_MOST_PLANES):
-        plane, members = _largest_plane(cells, normals, slack, np.flatnonzero(free), rng)
-        if len(members) < max(0.025 * len(cells), _LEAST_CELLS):
-            break
-        free[members] = False
-        height = plane.height(cells)
-        above, below = np.mean(height > 3 * slack), np.mean(height < -3 * slack)
-        bounding, (length, width, _) = min(above, below) < 0.06, _extents(cells[members])
-        if not (length > min(0.55 * widest, 2) if bounding else length > max(2.5, 0.55 * widest) and width > 0.2):
-            continue  # a table top or the front of a cupboard
-        plane = Plane(plane.point, plane.normal * (1 if above >= below else -1))
-        clearance = np.minimum(clearance, np.abs(height) / slack)
-        if not widest and height.std() < 0.12 * width:
-            clearance[_terrain(cells, plane, slack)] = 0
-        widest = max(widest, length)
-        if bounding:
-            bounds.append(plane)
-    return clearance, bounds, widest
-
-
-def _largest_plane(
-    cells: np.ndarray, normals: np.ndarray, slack: np.ndarray, free: np.ndarray, rng: np.random.Generator
-) -> tuple[Plane, np.ndarray]:
-    """RANSAC over the `free` rows, each guess being a cell's own plane. Returns the plane and its rows."""
-    if len(free) < _LEAST_CELLS:
-        return Plane(cells[0], normals[0]), free
-
-    def members(plane: Plane, rows: np.ndarray) -> np.ndarray:
-        close = np.abs(plane.height(cells[rows])) < slack[rows]
-        return rows[close & (np.abs(normals[rows] @ plane.normal) > 0.8)]
-
-    voters = rng.choice(free, 3000)
-    guesses = (Plane(cells[row], normals[row]) for row in voters[:120])
-    plane = max(guesses, key=lambda guess: len(members(guess, voters)))
-    for _ in range(3):
-        if len(on_plane := cells[members(plane, free)]) >= 3:
-            plane = Plane(on_plane.mean(axis=0), np.linalg.eigh(np.cov(on_plane.T))[1][:, 0])
-    return plane, members(plane, free)
-
-
-def _terrain(cells: np.ndarray, ground: Plane, slack: np.ndarray) -> np.ndarray:
-    """Mark uneven ground: the lowest heights, with everything narrower than a car shaved off."""
-    height, across = ground.height(cells), cells @ np.linalg.svd(ground.normal[None])[2][1:].T
-    column = tuple(((across.clip(-20, 20) - across.clip(-20, 20).min(axis=0)) / 0.06).astype(int).T)
-    lowest = np.full([index.max() + 1 for index in column], np.inf)
-    np.minimum.at(lowest, column, height)
-    eroded = ndimage.minimum_filter(lowest, 7)
-    floor = ndimage.maximum_filter(np.where(np.isfinite(eroded), eroded, -np.inf), 7)[column]
-    # A table top also hides the floor below it, so ground may only rise gently from the main plane.
-    gentle = height < 0.15 * np.linalg.norm(cells - ground.point, axis=1)
-    return gentle & (height < floor + 1.2 * slack)
-
-
-def _clusters(cells: np.ndarray, kept: np.ndarray, link: np.ndarray) -> np.ndarray:
-    """Label the `kept` cells by connected component; the others, and specks, get -1."""
+    clear = structure.clearance > 1
     labels = np.full(len(cells), -1)
-    if kept.any():
-        distance, neighbour = nearest(cells[kept], cells[kept], 20)
-        source, slot = np.nonzero(distance < link[kept, None])
-        graph = sparse.coo_array((np.ones(len(source), bool), (source, neighbour[source, slot])), (len(distance),) * 2)
-        component = sparse.csgraph.connected_components(graph, directed=False)[1]
-        labels[kept] = np.where(np.bincount(component)[component] >= _LEAST_CELLS, component, -1)
-    return labels
+    if clear.any():
+        labels[clear] = components(cells[clear], link[clear])
+    found = [
+        (own_rows, own_cells)
+        for own_rows, own_cells in zip(members(labels[grouped.of_row]), members(labels), strict=True)
+        if len(own_cells) >= _LEAST_CELLS and np.quantile(structure.clearance[own_cells], 0.8) > _RISES
+    ]
+    found.sort(key=lambda thing: -len(thing[0]))
+    floor = (
+        ground
+        if ground and (up is not None or sensor_height)
+        else _floor(structure, cells, slack, [own for _, own in found])
+    )
+    heights = _ground_heights(cells, slack, structure, floor, [own for _, own in found])
+    offset = 0 if floor is None else centre @ floor.normal
+    things = [
+        Thing(rows[own], None if height is None else height * frame.size + offset)
+        for (own, _), height in zip(found, heights, strict=True)
+    ]
+    bounds = [Plane(frame.to_scan(plane.point), plane.normal) for plane in structure.bounds]
+    longest = LONGEST_VEHICLE * sensor_height if sensor_height else _longest(cells, structure)
+    return Layout(
+        things,
+        bounds,
+        floor.normal if floor else up,
+        longest * frame.size,
+        sensor_height and sensor_height * frame.size,
+    )
 
 
-def _groups(labels: np.ndarray) -> list[np.ndarray]:
-    """Return the rows of each label from 0 up."""
-    rows = np.flatnonzero(labels >= 0)
-    rows = rows[np.argsort(labels[rows], kind="stable")]
-    return np.split(rows, np.flatnonzero(np.diff(labels[rows])) + 1) if len(rows) else []
+def _outdoor_height(cells: np.ndarray, ground: Plane | None, sensor: np.ndarray | None) -> float | None:
+    """Return the sensor's height if it looked far over open ground, as one on a vehicle does."""
+    if ground is None or sensor is None:
+        return None
+    height, rays = float(ground.height(sensor)), cells - sensor
+    ranges = np.linalg.norm(rays, axis=1)
+    indoors = np.mean(rays @ ground.normal > 0.7 * ranges) > _OVERHEAD
+    return (
+        height if not indoors and 3.5 * height < np.quantile(ranges, 0.98) and np.median(ranges) < 60 * height else None
+    )
 
 
-def _could_be_object(cells: np.ndarray, longest: float) -> bool:
-    """Rule out buildings and hedges by their size, and scraps of wall or of one scan line by their flatness."""
-    length, width, depth = _extents(cells)
-    return bool(length < longest and width > 0.12 * length and depth > 0.12 * width)
+def _floor(structure: Structure, cells: np.ndarray, slack: np.ndarray, things: list[np.ndarray]) -> Plane | None:
+    """Return the bounding plane that most things touch; of equals the first found, which is level or the largest."""
+    touching = [
+        sum((plane.height(cells[own]) < _RISES * slack[own]).any() for own in things) for plane in structure.bounds
+    ]
+    return structure.bounds[int(np.argmax(touching))] if any(touching) else None
 
 
-def _extents(points: np.ndarray) -> np.ndarray:
-    """Return the points' spans along their principal axes, longest first, with the outermost 2% left out."""
-    local = points @ np.linalg.eigh(np.cov(points.T))[1][:, ::-1]
-    return np.diff(np.quantile(local, [0.01, 0.99], axis=0), axis=0)[0]
+def _ground_heights(
+    cells: np.ndarray, slack: np.ndarray, structure: Structure, floor: Plane | None, things: list[np.ndarray]
+) -> list[float | None]:
+    """Return the height of the ground beside each thing, which on terrain is not that of the plane."""
+    if floor is None:
+        return [None] * len(things)
+    ground = cells[(structure.clearance == 0) | (np.abs(floor.height(cells)) < slack)]
+    index, heights = NeighbourIndex(ground, 40), ground @ floor.normal
+    feet = [cells[own].mean(axis=0) - np.ptp(cells[own] @ floor.normal) / 2 * floor.normal for own in things]
+    return [float(np.quantile(heights[index.query(foot[None])[1]], 0.25)) for foot in feet]
+
+
+def _longest(cells: np.ndarray, structure: Structure) -> float:
+    sprawling = np.quantile(np.linalg.norm(cells, axis=1), 0.98) > 4
+    return min(1 if sprawling else 4, 0.75 * structure.widest or np.inf)

@@ -11,10 +11,12 @@ from pcctool.bundled import bundled_weights
 from pcctool.completion.compact.layers import MIRRORS, Overview
 from pcctool.completion.prepare.frame import Frame
 from pcctool.completion.scan import Scan
+from pcctool.completion.scenes.planes import extents
 
 POINTS = 3072
 _UNLIKELY, _LIKELY, _SURE = 0.06, 0.7, 0.9  # taking an object for a scene costs more than the reverse
 _MANY = 30_000
+_ROAD = 40  # times as long as wide
 
 
 class SceneNet(Overview):
@@ -29,18 +31,22 @@ class SceneNet(Overview):
 
 def recognise(scan: Scan) -> bool | None:
     """Return True for a scene, False for an object, and None if only the scan's layout can tell."""
+    length, width, _ = extents(scan.canonical.points)
+    if length > _ROAD * width and len(scan.points) > _MANY:
+        return True
     probability = scene_probability(scan)
     if probability > _SURE or _fills_a_camera(scan.points):
         return True
     # A large fused scan of an object lacks little, so less is lost by taking it for a scene.
-    if scan.sensor is not None or len(scan.points) < _MANY or probability < _UNLIKELY:
+    if scan.hints.sensor is not None or len(scan.points) < _MANY or probability < _UNLIKELY:
         return False
     return True if probability > _LIKELY else None
 
 
 @torch.inference_mode()
 def scene_probability(scan: Scan) -> float:
-    glimpses = [glimpse(scan.points, scan.canonical[0], scan.rng) * signs for signs in MIRRORS[::2]]
+    rng = np.random.default_rng(0)
+    glimpses = [glimpse(scan.points, scan.canonical.frame, rng) * signs for signs in MIRRORS[::2]]
     points = torch.from_numpy(np.stack(glimpses)).float()
     logit = _shipped()(points, torch.ones(points.shape[:2], dtype=torch.bool)).mean()
     # The network sees the same number of points of every scan, but few scenes come as a few thousand.
@@ -68,8 +74,10 @@ def _fills_a_camera(points: np.ndarray) -> bool:
     return bool(far > 1.5 * near and np.mean(np.histogramdd(image, bins=16)[0] > 0) > 0.9)
 
 
-@functools.cache
-def _shipped() -> SceneNet:
+def shipped_network() -> SceneNet:
     network = SceneNet()
     network.load_state_dict(safetensors.torch.load_file(bundled_weights("scenes.safetensors")))
     return network.eval()
+
+
+_shipped = functools.cache(shipped_network)

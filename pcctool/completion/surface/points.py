@@ -1,23 +1,30 @@
-"""New surface: the points that a network adds, and the local geometry that tidies them."""
+"""New points, and the local geometry that they need where no mesh comes with them."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from pcctool.completion.prepare.frame import Frame, cell_keys
+from pcctool.completion.prepare.frame import Frame
+from pcctool.ops.cells import group_by_cell
 from pcctool.ops.neighbours import nearest, plane_normals
 from pcctool.ops.resampling import fit_count
 
 
-class Surface(NamedTuple):
+class NewPoints(NamedTuple):
     points: np.ndarray  # (N, 3) float64
     confidence: np.ndarray  # (N,) from 0 to 1
+    normals: np.ndarray | None = None  # (N, 3) facing out, if they were sampled from a closed surface
 
-    def take(self, rows: np.ndarray) -> "Surface":
-        return Surface(self.points[rows], self.confidence[rows])
+    @classmethod
+    def none(cls) -> "NewPoints":
+        return cls(np.empty((0, 3)), np.empty(0, np.float32))
 
-    def in_scan(self, frame: Frame) -> "Surface":
-        return Surface(frame.to_scan(self.points), self.confidence)
+    def take(self, rows: np.ndarray) -> "NewPoints":
+        return NewPoints(self.points[rows], self.confidence[rows], None if self.normals is None else self.normals[rows])
+
+    def in_scan(self, frame: Frame) -> "NewPoints":
+        normals = None if self.normals is None else self.normals @ frame.axes
+        return NewPoints(frame.to_scan(self.points), self.confidence, normals)
 
 
 def local_normals(at: np.ndarray, points: np.ndarray, k: int) -> np.ndarray:
@@ -52,16 +59,17 @@ def along_planes(normals: np.ndarray, reach: float, rng: np.random.Generator) ->
 
 def one_per_cell(points: np.ndarray, side: float) -> np.ndarray:
     """Return the row of the first point in each cubic cell."""
-    return np.unique(cell_keys(points, side), return_index=True)[1] if len(points) else np.arange(0)
+    return group_by_cell(points, side).first
 
 
-def resampled(surface: Surface, count: int, rng: np.random.Generator) -> Surface:
-    """Return exactly `count` points of a surface: the most spread out, or more of them on its planes."""
+def resampled(new: NewPoints, count: int, rng: np.random.Generator) -> NewPoints:
+    """Return exactly `count` points of the same surface: the most spread out, or more of them on its planes."""
     if not count:
-        return surface.take(np.arange(0))
-    if count <= len(surface.points):
-        return surface.take(fit_count(surface.points, count))
-    points = surface.points - surface.points[0]
-    reach, normals = np.median(nearest(points, points, 4)[0][:, -1]) / 2, local_normals(points, points, 12)
+        return NewPoints.none()
+    if count <= len(new.points):
+        return new.take(fit_count(new.points, count))
+    points = new.points - new.points[0]
+    reach = np.median(nearest(points, points, 4)[0][:, -1]) / 2
+    normals = local_normals(points, points, 12) if new.normals is None else new.normals
     rows = np.resize(rng.permutation(len(points)), count)
-    return Surface(surface.points[rows] + along_planes(normals[rows], reach, rng), surface.confidence[rows])
+    return new.take(rows)._replace(points=new.points[rows] + along_planes(normals[rows], reach, rng))

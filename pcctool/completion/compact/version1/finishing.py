@@ -7,25 +7,25 @@ import numpy as np
 
 from pcctool.completion.prepare.frame import DETAIL
 from pcctool.completion.scan import Scan
-from pcctool.completion.surface.points import Surface, along_planes, one_per_cell
+from pcctool.completion.surface.points import NewPoints, along_planes, one_per_cell
 from pcctool.ops.neighbours import nearest, plane_normals
 from pcctool.runtime.jit import jit
 
 _LEAST_PLAUSIBLE, _LIKELY = 0.2, 0.5  # chances of true surface within 2%
 _NEIGHBOURS, _FLATTENINGS = 24, 2
 _CLOSEST, _WIDEST = 0.003, 0.02  # spacing at a confidence of 1 and of 0
-_SURE, _CHILDREN, _BROOD = 0.75, 2, 0.006  # points this sure get so many more, this near to them
+_SURE, _CHILDREN, _CHILD_REACH = 0.75, 2, 0.006  # points this sure get so many more, this near to them
 _HIDDEN = 0.015  # new surface starts this far from the scan; nearer points only fill in between its rays
 _NEARLY_WHOLE, _HOLE = 0.3, 0.02  # the most that such a scan lacks, as a share of its area, and its smallest hole
 
 
-def finished(points: np.ndarray, chances: np.ndarray, scan: Scan) -> Surface:
-    """Make a surface of what `CompactCompleter.propose` returns."""
-    gaps = nearest(points, scan.canonical[1])[0][:, 0]
+def finished(points: np.ndarray, chances: np.ndarray, scan: Scan) -> NewPoints:
+    """Make a surface of what `PointCompleter.propose` returns."""
+    gaps = nearest(points, scan.canonical.points)[0][:, 0]
     kept = _wanted(points, chances[:, 1], gaps, scan)
     points, confidence, gaps = points[kept], chances[kept, 0], gaps[kept]
     if len(points) < _NEIGHBOURS:
-        return Surface(points[:0], confidence[:0])
+        return NewPoints(points[:0], confidence[:0])
 
     distances, neighbours = nearest(points, points, _NEIGHBOURS)
     freedom = (1.25 * gaps / _HIDDEN - 0.5).clip(0, 1)[:, None]  # beside the scan the network is exact already
@@ -36,14 +36,16 @@ def finished(points: np.ndarray, chances: np.ndarray, scan: Scan) -> Surface:
 
     parents = np.flatnonzero(_spaced(distances, neighbours, _WIDEST + (_CLOSEST - _WIDEST) * confidence))
     children = np.repeat(parents[confidence[parents] > _SURE], _CHILDREN)
-    points = np.concatenate([points[parents], points[children] + along_planes(normals[children], _BROOD, scan.rng)])
-    return Surface(points, confidence[np.concatenate([parents, children])])
+    points = np.concatenate(
+        [points[parents], points[children] + along_planes(normals[children], _CHILD_REACH, scan.rng)]
+    )
+    return NewPoints(points, confidence[np.concatenate([parents, children])])
 
 
 def _wanted(points: np.ndarray, plausible: np.ndarray, gaps: np.ndarray, scan: Scan) -> np.ndarray:
     """Choose the points to keep, by their chance of true surface within 2% and their distance from the scan."""
-    seen, kept = scan.canonical[1], plausible > _LEAST_PLAUSIBLE
-    if scan.sensor is None:  # one view is never whole
+    seen, kept = scan.canonical.points, plausible > _LEAST_PLAUSIBLE
+    if scan.hints.sensor is None:  # one view is never whole
         lacking = len(one_per_cell(points[kept & (gaps > _HIDDEN)], _HIDDEN)) / len(one_per_cell(seen, _HIDDEN))
         if lacking < _NEARLY_WHOLE:  # only its holes are filled
             return (plausible > _LIKELY) & (gaps > _HOLE)

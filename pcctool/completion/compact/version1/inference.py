@@ -1,4 +1,4 @@
-"""Completion with the compact GRNet."""
+"""Completion with version 1 weights."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from pcctool.completion.compact.version1.finishing import finished
-from pcctool.completion.compact.version1.network import CompactGRNet
+from pcctool.completion.compact.version1.network import PointGRNet
 from pcctool.completion.prepare.frame import Frame
 from pcctool.completion.scan import Scan
-from pcctool.completion.surface.points import Surface
+from pcctool.completion.surface.points import NewPoints
 from pcctool.formats.boxes import Box
 
 _COARSE_POINTS = 10_000
@@ -21,26 +21,26 @@ _CHUNK = 2000  # points whose features stay in the CPU's cache
 
 
 @dataclass(frozen=True)
-class CompactCompleter:
-    model: CompactGRNet
+class PointCompleter:
+    model: PointGRNet
     batch_size: int = 1
 
-    def __call__(self, scans: Sequence[Scan]) -> Iterator[Surface]:
+    def __call__(self, scans: Sequence[Scan]) -> Iterator[NewPoints]:
         for first in range(0, len(scans), self.batch_size):
             batch = scans[first : first + self.batch_size]
             for scan, proposal in zip(batch, self.propose(batch), strict=True):
-                yield finished(*proposal, scan).in_scan(scan.canonical[0])
+                yield finished(*proposal, scan).in_scan(scan.canonical.frame)
 
     @torch.inference_mode()
     def propose(self, scans: Sequence[Scan]) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return each scan's new points (N, 3), canonical and in random order, and their chances from `refine`."""
-        model, seen = self.model, [scan.canonical[1] for scan in scans]
+        model, seen = self.model, [scan.canonical.points for scan in scans]
         points, mask = self._batch(seen), self._batch([np.ones(len(cloud)) for cloud in seen]) > 0
         sensor = self._batch([_sensor(scan) for scan in scans])
         box = model.box(points, mask, sensor)
         for item, scan in enumerate(scans):
-            if scan.box:
-                box[item] = _guided(box[item], scan.box, scan.canonical[0])
+            if scan.hints.box:
+                box[item] = _guided(box[item], scan.hints.box, scan.canonical.frame)
         volume = model(points, mask, sensor, box)
 
         occupancy = volume.logits.sigmoid()
@@ -62,7 +62,7 @@ class CompactCompleter:
 
 
 def _sensor(scan: Scan) -> np.ndarray:
-    return np.zeros(3) if scan.sensor is None else scan.canonical[0].to_model(scan.sensor)
+    return np.zeros(3) if scan.hints.sensor is None else scan.canonical.frame.to_model(scan.hints.sensor)
 
 
 def _guided(predicted: Tensor, box: Box, frame: Frame) -> Tensor:

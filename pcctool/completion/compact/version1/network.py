@@ -1,4 +1,4 @@
-"""The compact GRNet that ships with pcctool. It works in the frame of `frame.canonical`.
+"""The compact GRNet of version 1 weights files. It predicts points, in a scan's canonical frame.
 
 Its stages are GRNet's: Gridding, a 3D U-Net, Gridding Reverse, coarse sampling, Cubic Feature Sampling and an offset
 MLP. The grid is stretched over a box predicted for the whole object, so mirror images about its centre show the U-Net
@@ -40,13 +40,6 @@ class Architecture:
     blocks: tuple[int, int, int] = (1, 2, 3)  # convolutions, convolutions, attention layers
     hidden: int = 128
 
-    @classmethod
-    def scaled(cls, scale: int) -> "Architecture":
-        """Return the shipped sizes for a scale of 1, and finer, wider and deeper ones above that."""
-        return cls(
-            32 + 8 * scale, (16 * scale, 16 + 32 * scale, 96 + 32 * scale), (scale, 1 + scale, 2 + scale), 128 * scale
-        )
-
 
 class Volume(NamedTuple):
     """What the U-Net makes of a batch of scans."""
@@ -78,7 +71,7 @@ class BoxNet(Overview):
         return (half + growth + 10 * growth.relu() ** 2) * half.new_tensor([[-1], [1]])
 
 
-class CompactGRNet(nn.Module):
+class PointGRNet(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.architecture = architecture

@@ -1,0 +1,81 @@
+"""From what a network predicts of one object to its new points, its mesh and its line in the report."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pcctool.completion.prepare.outliers import MOST_POINTS
+from pcctool.completion.scan import Hints, Scan
+from pcctool.completion.scenes.target import LeftAlone, Source, Target, box_around
+from pcctool.completion.surface.closed import ClosedSurface, Measured
+from pcctool.completion.surface.field import Field
+from pcctool.completion.surface.mesh import Mesh
+from pcctool.completion.surface.points import NewPoints
+from pcctool.formats.boxes import Box
+from pcctool.ops.neighbours import distinct_rows
+
+WIDEST_SPACING, WIDEST_IN_SCENE = 1.0, 1.5  # of new points, in percent of their object's diagonal
+_LEAST_AGREEMENT = 0.6  # in a scene: the share of a thing's points that must lie on the predicted surface
+_LEAST_CONFIDENCE = 0.25  # and the mean confidence of its new points
+_LEAST_POSSIBLE = 0.7  # and the share of them that are where the sensor did not see through
+
+
+class Completed(NamedTuple):
+    target: Target
+    new: NewPoints
+    mesh: Mesh | None  # if one was wanted
+    box: Box
+
+
+def measured_points(source: Source, target: Target, generated: np.ndarray, corners: np.ndarray) -> Measured:
+    """Return all of a target's points within the lattice's `corners`; the network saw a sample if there are many."""
+    scan, (low, high) = target.scan, (corners.min(axis=0), corners.max(axis=0))
+    generated = generated[((generated >= low) & (generated <= high)).all(axis=1)]
+    if len(target.rows) <= MOST_POINTS:
+        return Measured(scan.points, scan.normals, generated)
+    points = source.xyz[target.rows]
+    within = np.flatnonzero(((points >= low) & (points <= high)).all(axis=1))
+    rows = target.rows[within[distinct_rows(points[within])]]
+    whole = source.scan(rows, scan.hints)
+    return Measured(whole.points, whole.normals, generated)
+
+
+def from_field(
+    target: Target, surface: ClosedSurface, new: NewPoints, *, doubtful: bool, mesh: bool
+) -> Completed | LeftAlone:
+    """A `doubtful` target was found in a scene, and is completed only if the network recognises it."""
+    whole, hints = surface.in_scan(), target.scan.hints
+    possible = _possible(target, new)
+    outline = whole.vertices if len(whole.faces) else target.scan.points
+    box = hints.box or box_around(outline, hints.up, surface.field.frame.axes)
+    reason = None if len(whole.faces) else "no surface was found"
+    if doubtful and len(new.points):
+        if surface.agreement() < _LEAST_AGREEMENT or new.confidence.mean() < _LEAST_CONFIDENCE:
+            reason = "not recognised as an object"
+        elif possible.mean() < _LEAST_POSSIBLE:
+            reason = "the sensor saw through its predicted shape"
+    if reason:
+        return LeftAlone(
+            target.number, target.label, hints.box or box_around(target.scan.points, hints.up), len(target.rows), reason
+        )
+    return Completed(target, new.take(possible), whole if mesh else None, box)
+
+
+def from_points(target: Target, new: NewPoints) -> Completed:
+    new, scan = new.take(_possible(target, new)), target.scan
+    return Completed(
+        target, new, None, scan.hints.box or box_around(np.concatenate([scan.points, new.points]), scan.hints.up)
+    )
+
+
+def with_points(scan: Scan, new: NewPoints) -> Scan:
+    """Return the whole scan that a network of points has made, for the shipped network to close."""
+    return Scan(np.concatenate([scan.points, new.points]), scan.rng, Hints(up=scan.hints.up, label=scan.hints.label))
+
+
+def lattice_corners(field: Field) -> np.ndarray:
+    return field.frame.to_scan(np.indices((2, 2, 2)).reshape(3, -1).T * (np.array(field.distances.shape) - 1))
+
+
+def _possible(target: Target, new: NewPoints) -> np.ndarray:
+    return target.allows(new.points) if target.allows else np.ones(len(new.points), bool)

@@ -1,0 +1,43 @@
+"""Connected groups of points."""
+
+import numpy as np
+from scipy import sparse
+
+from pcctool.ops.cells import group_by_cell, group_rows
+from pcctool.ops.neighbours import median_spacing, nearest
+
+_LINKS = 20
+_CELLS_ACROSS = 60
+_SEPARATE_SHARE = 0.1  # of a scan's area, for a part of it to be an object of its own
+_SEPARATE_GAP = 0.2  # between two such parts, in diagonals of the larger; one object's parts hide each other by less
+
+
+def components(points: np.ndarray, link: np.ndarray | float) -> np.ndarray:
+    """Label points (N, 3) by connected component, where each joins its neighbours within its `link`."""
+    distance, neighbour = nearest(points, points, _LINKS)
+    source, slot = np.nonzero(distance < np.reshape(link, (-1, 1)))
+    graph = sparse.coo_array((np.ones(len(source), bool), (source, neighbour[source, slot])), (len(points),) * 2)
+    return sparse.csgraph.connected_components(graph, directed=False)[1]
+
+
+def members(labels: np.ndarray) -> list[np.ndarray]:
+    """Return the rows of each label from 0 up."""
+    rows = np.flatnonzero(labels >= 0)
+    groups = group_rows(labels[rows])
+    return np.split(rows[groups.order], groups.starts[1:-1]) if len(rows) else []
+
+
+def separate_objects(points: np.ndarray) -> list[np.ndarray]:
+    """Return the rows of each object in a scan with no floor: one, unless wide gaps part solid-looking pieces."""
+    size = np.linalg.norm(np.ptp(points, axis=0))
+    cells = group_by_cell(points, size / _CELLS_ACROSS)
+    centres = points[cells.first]
+    pieces = members(components(centres, max(2.5 * size / _CELLS_ACROSS, 4 * median_spacing(centres, 500))))
+    large = [centres[rows] for rows in pieces if len(rows) > max(_SEPARATE_SHARE * len(centres), _LINKS)]
+    if len(large) < 2:
+        return [np.arange(len(points))]
+    gaps = np.array([nearest(centres, piece)[0][:, 0] for piece in large])
+    between = np.array([gaps[:, own == 0].min(axis=1) for own in gaps])
+    sizes = np.array([np.linalg.norm(np.ptp(piece, axis=0)) for piece in large])
+    joined = between < _SEPARATE_GAP * np.maximum.outer(sizes, sizes)
+    return members(sparse.csgraph.connected_components(joined, directed=False)[1][gaps.argmin(axis=0)][cells.of_row])
