@@ -15,11 +15,12 @@ if TYPE_CHECKING:
     from pcctool.compression import encode as encode
     from pcctool.errors import PcctoolError as PcctoolError
     from pcctool.formats import read as read
+    from pcctool.formats import read_mesh as read_mesh
     from pcctool.formats import write as write
     from pcctool.formats.boxes import Box as Box
     from pcctool.formats.boxes import read_boxes as read_boxes
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "Box": "formats.boxes",
@@ -32,6 +33,7 @@ _HOMES = {
     "encode": "compression",
     "read": "formats",
     "read_boxes": "formats.boxes",
+    "read_mesh": "formats",
     "write": "formats",
 }
 __all__ = list(_HOMES)

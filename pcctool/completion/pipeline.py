@@ -75,8 +75,8 @@ def complete(
     the result is a closed `open3d.geometry.TriangleMesh`, and with `split` a dict of results by `object_id`.
 
     `boxes` say where the objects are, and `only` chooses among their labels; otherwise `scene` says whether to look
-    for objects, and by default that is recognised. `label` ("car") and `up` ("z") are hints. `weights` is a file written
-    by `pcctool train grnet`, or a checkpoint of the authors or of PoinTr, for which `pose` tells how the object stands.
+    for objects, and by default that is recognised. `label` ("car") and `up` ("z") are hints. `weights` is a file
+    from `pcctool train grnet`, or a checkpoint of the authors or of PoinTr, for which `pose` tells how it stands.
     """
     if up and pose and pose.up:
         raise UsageError("give the up axis once, in `up` or in `pose`")

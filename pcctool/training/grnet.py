@@ -37,9 +37,7 @@ def first_model(weights: Path | None, scale: int | None) -> CompactGRNet:
         return CompactGRNet(Architecture.scaled(scale))
     model = load_compact(readable_weights(weights, "grnet.safetensors"), "cpu")
     if not isinstance(model, CompactGRNet):
-        raise PcctoolError(
-            f"{weights} predicts points, not a solid; it still completes scans, but to train, omit --weights"
-        )
+        raise PcctoolError(f"{weights} is of version 1, which completes scans but trains no further; omit --weights")
     return model
 
 

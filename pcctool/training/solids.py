@@ -1,8 +1,8 @@
 """The solid that a mesh or a whole cloud stands for, as a grid of signed distances.
 
-Real meshes are not watertight: they lack backs, bottoms and window glass, and have faces inside. So a vertex of the grid
-is outside if it can be seen from outside, unless it is seen only through such a gap. Shapes are Y-up and centred, with
-a diagonal of 1.
+Real meshes are not watertight: they lack backs, bottoms and window glass, and have faces inside. So a vertex of the
+grid is outside if it can be seen from outside, unless it is seen only through such a gap. Shapes are Y-up and centred,
+with a diagonal of 1.
 """
 
 import itertools

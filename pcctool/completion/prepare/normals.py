@@ -21,7 +21,7 @@ def outward(points: np.ndarray, normals: np.ndarray, sensor: np.ndarray | None) 
 
 
 def orientation(points: np.ndarray, normals: np.ndarray) -> int:
-    """Return 1 if unit normals face out, -1 if in, and 0 if neither: at the farthest point in a direction, that is out."""
+    """Return 1 if unit normals face out, -1 if in, and 0 if neither, judging by those of the outermost points."""
     stride = len(points) // _PROBES + 1
     points, normals = points[::stride] - points[0], normals[::stride]
     directions = np.random.default_rng(0).normal(size=(_DIRECTIONS, 3))
@@ -33,8 +33,8 @@ def orientation(points: np.ndarray, normals: np.ndarray) -> int:
 
 def faces_sensor(points: np.ndarray, normals: np.ndarray, sensor: np.ndarray) -> bool:
     """Tell whether all points can have been seen from `sensor`. In merged views, it is only one of several."""
-    normals = outward(points, normals, None)
-    if normals is None:
+    oriented = outward(points, normals, None)
+    if oriented is None:
         return True
-    along = np.einsum("nd,nd->n", normals, sensor - points)
+    along = np.einsum("nd,nd->n", oriented, sensor - points)
     return bool(max(np.mean(along >= 0), np.mean(along <= 0)) > _ONE_VIEW)

@@ -54,7 +54,7 @@ def in_boxes(source: Source, boxes: Sequence[Box], only: Sequence[str]) -> list[
     for number, (box, rows) in enumerate(zip(boxes, contents, strict=True), 1):
         left_alone, label = partial(LeftAlone, number, box.label, box, len(rows)), known_label(box.label)
         shown, least = _shown(source, box, rows), LEAST_LABELLED if label else LEAST_POINTS
-        nearby = np.flatnonzero(box.contains(centres[: number - 1]))
+        nearby = np.flatnonzero(box.contains(centres[: number - 1])).tolist()
         repeated = [other + 1 for other in nearby if isinstance(found[other], Target) and _repeats(box, boxes[other])]
         if only and not any(same_label(box.label, wanted) for wanted in only):
             found.append(left_alone("not chosen by --only"))

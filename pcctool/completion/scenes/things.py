@@ -34,7 +34,7 @@ def in_scene(source: Source, layout: Layout, rays: Rays | None, label: str | Non
             found.append(LeftAlone(number, None, box_around(points, layout.up), len(points), reason))
             continue
         support = thing.ground if _stands(points, thing, layout) else None
-        scan = source.scan(shown, Hints(rays and rays.sensor, layout.up, support, None, label))
+        scan = source.scan(shown, Hints(rays.sensor if rays else None, layout.up, support, None, label))
         walls = [
             plane for plane in layout.bounds if _is_beyond(plane, points, layout.up if support is not None else None)
         ]

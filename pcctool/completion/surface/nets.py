@@ -28,7 +28,7 @@ _CRITICAL = np.array([_is_critical(code) for code in range(256)])
 
 def make_well_composed(distances: np.ndarray) -> None:
     """Add vertices to the solid, in place, until no cell is critical. The lattice's border must be outside."""
-    inside = (distances < 0).view(np.uint8)
+    inside: np.ndarray = (distances < 0).view(np.uint8)
     for axis, shift in enumerate((4, 2, 1)):
         inside = np.delete(inside, -1, axis) | np.delete(inside, 0, axis) << shift
     cells, last = np.argwhere(_CRITICAL.take(inside)), np.array(inside.shape) - 1
