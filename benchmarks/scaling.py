@@ -79,10 +79,11 @@ def _codecs(cloud: PointCloud, bound: float) -> list[tuple[Codec, Codec | None]]
     def ours(name: str, **options: Any) -> Codec:
         return Codec(name, lambda: pcctool.encode(cloud, **options), pcctool.decode)
 
+    bounded = {"max_error": bound, "geometry_only": True}
     return [
         (ours("exact"), Codec("xz -9", partial(lzma.compress, dumps(cloud), preset=9), lzma.decompress, 0.2)),
-        (ours("max_error, geometry only", max_error=bound, geometry_only=True), draco(cloud, bound, level=10)),
-        (ours("max_error, geometry only, fast", max_error=bound, geometry_only=True, fast=True), draco(cloud, bound, level=7)),
+        (ours("max_error, geometry only", **bounded), draco(cloud, bound, level=10)),
+        (ours("max_error, geometry only, fast", fast=True, **bounded), draco(cloud, bound, level=7)),
         (ours("quality 3", quality=3), None),
     ]
 
