@@ -15,9 +15,9 @@ from pcctool.formats.boxes import Box
 from pcctool.ops.neighbours import distinct_rows
 
 WIDEST_SPACING, WIDEST_IN_SCENE = 1.0, 1.5  # of new points, in percent of their object's diagonal
-_LEAST_AGREEMENT = 0.6  # in a scene: the share of a thing's points that must lie on the predicted surface
-_LEAST_CONFIDENCE = 0.25  # and the mean confidence of its new points
-_LEAST_POSSIBLE = 0.7  # and the share of them that are where the sensor did not see through
+_LEAST_AGREEMENT = 0.7  # in a scene: the share of a thing's points that must lie on the predicted surface
+_LEAST_CONFIDENCE = 0.3  # and the mean confidence of its new points
+_LEAST_POSSIBLE = 0.5  # and the share of them that are where the sensor did not see through
 
 
 class Completed(NamedTuple):
@@ -40,25 +40,27 @@ def measured_points(source: Source, target: Target, generated: np.ndarray, corne
     return Measured(whole.points, whole.normals, generated)
 
 
-def from_field(
-    target: Target, surface: ClosedSurface, new: NewPoints, *, doubtful: bool, mesh: bool
-) -> Completed | LeftAlone:
-    """A `doubtful` target was found in a scene, and is completed only if the network recognises it."""
-    whole, hints = surface.in_scan(), target.scan.hints
-    possible = _possible(target, new)
-    outline = whole.vertices if len(whole.faces) else target.scan.points
-    box = hints.box or box_around(outline, hints.up, surface.field.frame.axes)
-    reason = None if len(whole.faces) else "no surface was found"
-    if doubtful and len(new.points):
-        if surface.agreement() < _LEAST_AGREEMENT or new.confidence.mean() < _LEAST_CONFIDENCE:
-            reason = "not recognised as an object"
-        elif possible.mean() < _LEAST_POSSIBLE:
-            reason = "the sensor saw through its predicted shape"
-    if reason:
-        return LeftAlone(
-            target.number, target.label, hints.box or box_around(target.scan.points, hints.up), len(target.rows), reason
-        )
-    return Completed(target, new.take(possible), whole if mesh else None, box)
+def from_field(target: Target, surface: ClosedSurface, new: NewPoints, *, mesh: bool) -> Completed | LeftAlone:
+    whole, hints, possible = surface.in_scan(), target.scan.hints, _possible(target, new)
+    reason: str | None = "no surface was found"
+    if len(whole.faces):
+        box = hints.box or box_around(whole.vertices, hints.up, surface.field.frame.axes)
+        reason = target.fits and _objection(surface, new, possible, fits=target.fits(box), mesh=mesh)
+    if not reason:
+        return Completed(target, new.take(possible), whole if mesh else None, box)
+    box = hints.box or box_around(target.scan.points, hints.up)
+    return LeftAlone(target.number, target.label, box, len(target.rows), reason)
+
+
+def _objection(surface: ClosedSurface, new: NewPoints, possible: np.ndarray, *, fits: bool, mesh: bool) -> str | None:
+    """A thing that was found in a scene is completed only if the network makes sense of it."""
+    if not fits or surface.agreement() < _LEAST_AGREEMENT:
+        return "not recognised as an object"
+    if not len(new.points):
+        return None if mesh else "nothing is missing"
+    if new.confidence.mean() < _LEAST_CONFIDENCE:
+        return "not recognised as an object"
+    return "the sensor saw through its predicted shape" if possible.mean() < _LEAST_POSSIBLE else None
 
 
 def from_points(target: Target, new: NewPoints) -> Completed:

@@ -37,7 +37,7 @@ def train_recogniser(model: SceneNet, meshes: list[Mesh], scenes: list[np.ndarra
         logits = model(pool[chosen].float() * signs, torch.arange(POINTS) < counts[chosen])
         return {"scene": functional.binary_cross_entropy_with_logits(logits, labels[chosen])}
 
-    return fit(model, losses, run, lr=2e-3)
+    return fit(model, losses, run, lr=1e-3)
 
 
 def _example(meshes: list[Mesh], scenes: list[np.ndarray], is_scene: bool, rng: np.random.Generator) -> np.ndarray:

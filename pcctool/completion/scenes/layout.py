@@ -22,6 +22,7 @@ _STREET_NOISE = (0.06, 0.002)  # in a sweep: of the sensor's height, and of the 
 _LINK, _BEAM_LINK = 2.5, 2.5  # slacks, and gaps between beams, over which points are of one thing
 _LEAST_CELLS = 15
 _RISES = 3  # slacks that a fifth of a thing must stand out from ground and walls
+_FIRST_PLANE = 1.5  # is level or the largest, so it counts this much more as the floor
 _OVERHEAD = 0.03  # the share of cells high above the sensor that tells of a ceiling
 _Z = np.array([0.0, 0.0, 1.0])
 
@@ -121,11 +122,14 @@ def _outdoor_height(cells: np.ndarray, ground: Plane | None, sensor: np.ndarray 
 
 
 def _floor(structure: Structure, cells: np.ndarray, slack: np.ndarray, things: list[np.ndarray]) -> Plane | None:
-    """Return the bounding plane that most things touch; of equals the first found, which is level or the largest."""
-    touching = [
-        sum((plane.height(cells[own]) < _RISES * slack[own]).any() for own in things) for plane in structure.bounds
-    ]
-    return structure.bounds[int(np.argmax(touching))] if any(touching) else None
+    """Return the plane that most things rest on, by their size: the ground, or a table before a distant wall."""
+    sides = [Plane(plane.point, sign * plane.normal) for plane in structure.planes for sign in (1, -1)]
+    loads = np.zeros(len(sides))
+    for own in things:
+        lowest = np.array([(side.height(cells[own]) / slack[own]).min() for side in sides])
+        loads += ((lowest > 0) & (lowest < _RISES)) * np.sqrt(len(own))
+    loads[:1] *= _FIRST_PLANE
+    return sides[loads.argmax()] if loads.any() else None
 
 
 def _ground_heights(

@@ -29,6 +29,7 @@ class Plane(NamedTuple):
 
 class Structure(NamedTuple):
     clearance: np.ndarray  # (N,) each cell's distance from ground and walls, in its slacks
+    planes: list[Plane]  # the ground first, if it was known
     bounds: list[Plane]  # floor, ceiling and outer walls: nothing lies behind them
     widest: float  # the length of the longest plane
 
@@ -61,6 +62,7 @@ def find_structure(
     """Find the planes of a scene, beginning with its `ground` if that is known."""
     normals = local_normals(cells, cells, 24)
     free, clearance = np.ones(len(cells), bool), np.full(len(cells), 1e6)
+    planes: list[Plane] = []
     bounds: list[Plane] = []
     widest = 0.0
     for number in range(_MOST_PLANES):
@@ -85,9 +87,10 @@ def find_structure(
         if not widest and height.std() < _OPEN_GROUND * width:
             clearance[_terrain(cells, plane, slack)] = 0
         widest = max(widest, length)
+        planes.append(plane)
         if bounding:
             bounds.append(plane)
-    return Structure(clearance, bounds, widest)
+    return Structure(clearance, planes, bounds, widest)
 
 
 def extents(points: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ class Target(NamedTuple):
     shown: np.ndarray  # the rows that the network sees
     scan: Scan
     allows: Callable[[np.ndarray], np.ndarray] | None = None  # which of some new points are where the object can be
+    fits: Callable[[Box], bool] | None = None  # of a thing found in a scene: whether an object can have this box
 
 
 class LeftAlone(NamedTuple):

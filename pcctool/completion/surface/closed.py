@@ -29,7 +29,7 @@ class ClosedSurface:
     def __init__(self, field: Field, scan: Scan, measured: Measured, *, for_mesh: bool) -> None:
         self.field, frame = field, field.frame
         points = frame.to_model(measured.points)
-        self.coverage = Coverage(points, frame.to_model(measured.generated))
+        self.coverage = Coverage(points, frame.to_model(measured.generated), one_view=scan.hints.sensor is not None)
         shown = frame.to_model(scan.points)
         cells = group_by_cell(shown, 1.0)
         solid = solid_from(field.distances, cells.means(shown), cells.means(self._facing(shown, scan.normals, scan)))

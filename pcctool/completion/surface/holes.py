@@ -17,6 +17,7 @@ _RIM = 0.7  # of the new points' spacing: the nearest that one comes to the scan
 _ASIDE = 0.6 * PERCENT  # a measured point this far above or below the surface still covers it
 _WIDEST_COVER = 1.8 * PERCENT  # how far a point of a partial scan can stand for the surface
 _NEARLY_WHOLE = 0.12  # the most that such a scan lacks, as a share of its surface
+_LEAST_WHOLE = 500  # fewer points cannot show that nothing is missing
 _GENERATED_COVER = 2.5 * PERCENT  # an earlier guess this near makes a second one pointless
 _RASTER = 0.92  # the step of the raster, in spacings; slanted faces stretch it
 
@@ -32,17 +33,20 @@ class Samples(NamedTuple):
 class Coverage:
     """Where a scan has surface: around its distinct measured points (N, 3), and the `generated` (M, 3) it came with."""
 
-    def __init__(self, measured: np.ndarray, generated: np.ndarray) -> None:
-        self.measured, self.generated = measured, generated
+    def __init__(self, measured: np.ndarray, generated: np.ndarray, *, one_view: bool) -> None:
+        self.measured, self.generated, self.one_view = measured, generated, one_view
         self._index = NeighbourIndex(measured, _NEIGHBOURS + 1)
         self.spacing = float(np.median(self._spacings(np.arange(0, len(measured), len(measured) // _PROBES + 1))))
 
     def missing(self, mesh: Mesh, edge: float, widest: float, rng: np.random.Generator) -> Samples:
-        """Sample the holes of a mesh with edges of about `edge`, as densely as the scan but `widest` apart at most."""
+        """Sample the holes of a mesh with edges of about `edge`, as densely as the scan.
+
+        Points are `widest` apart at most, also between those of a sparser scan, unless that is nearly whole.
+        """
         normals = vertex_normals(mesh)
         gaps, rows = self._gaps(Samples(mesh.vertices, normals))
         lacking = np.mean(gaps > _HOLE * self.spacing)
-        whole = lacking < _NEARLY_WHOLE and len(self.measured) * self.spacing**2 > len(gaps) * edge**2 / 4
+        whole = not self.one_view and lacking < _NEARLY_WHOLE and len(self.measured) >= _LEAST_WHOLE
         spacing = self.spacing if whole else min(self.spacing, widest)
         open_faces = mesh.faces[gaps[mesh.faces].max(axis=1) > max(spacing - edge / 2, _RIM * spacing)]
         spacing = max(spacing, edge * np.sqrt(len(open_faces) / 2 / MOST_POINTS) / _RASTER)
