@@ -12,7 +12,7 @@ import pcctool
 from pcctool.bundled import bundled_weights
 from pcctool.cli import app
 from pcctool.completion import pipeline, placement
-from pcctool.completion.compact.version1.inference import CompactCompleter
+from pcctool.completion.compact.inference import CompactCompleter
 from pcctool.completion.compact.weights import load_compact
 from pcctool.formats.boxes import read_boxes
 from pcctool.ops.neighbours import nearest
@@ -23,24 +23,22 @@ NAMES = ("cabinet", "chair", "vase")
 @pytest.fixture
 def batches(monkeypatch):
     """Send objects through in threes, and list how many real ones each batch held."""
-    held, propose = [], CompactCompleter.propose
+    held, fields = [], CompactCompleter.fields
     completer = CompactCompleter(load_compact(bundled_weights("grnet.safetensors"), torch.device("cpu")), 3)
-    monkeypatch.setattr(pipeline, "_load", lambda *_: completer)
-    monkeypatch.setattr(
-        CompactCompleter, "propose", lambda self, scans: held.append(len(scans)) or propose(self, scans)
-    )
+    monkeypatch.setattr(pipeline, "load_completer", lambda *_: completer)
+    monkeypatch.setattr(CompactCompleter, "fields", lambda self, scans: held.append(len(scans)) or fields(self, scans))
     return held
 
 
 def test_each_cloud_gets_its_own_surfaces_whatever_shares_its_batch(examples, batches):
-    scans = [(pcctool.read(examples / f"scans/{name}.ply"), None) for name in NAMES]
-    scans.insert(2, (pcctool.read(examples / "room.ply"), read_boxes(examples / "room.json")))
+    scans = [pipeline.Request(pcctool.read(examples / f"scans/{name}.ply")) for name in NAMES]
+    scans.insert(2, pipeline.Request(pcctool.read(examples / "room.ply"), read_boxes(examples / "room.json")))
     together = pipeline.complete_together(scans, pipeline.Options())
-    assert (batches, [each.objects for each in together]) == ([3, 2], [1, 1, 2, 1])
-    for (cloud, boxes), each in zip(scans, together, strict=True):
+    assert (batches, [len(each.outcomes) for each in together]) == ([3, 2], [1, 1, 2, 1])
+    for (cloud, boxes, _), each in zip(scans, together, strict=True):
         alone, size = pcctool.complete(cloud, boxes=boxes).xyz, np.linalg.norm(np.ptp(cloud.xyz, axis=0))
-        assert len(each.cloud) == pytest.approx(len(alone), rel=0.01) and len(alone) > len(cloud)
-        assert np.median(nearest(each.cloud.xyz[len(cloud) :], alone)[0]) < 1e-3 * size
+        assert len(each.content) == pytest.approx(len(alone), rel=0.01) and len(alone) > len(cloud)
+        assert np.median(nearest(each.content.xyz[len(cloud) :], alone)[0]) < 1e-3 * size
 
 
 @pytest.mark.parametrize(

@@ -40,11 +40,12 @@ def test_the_thread_count_does_not_change_the_bytes(examples):
 
 
 def test_each_scan_finds_its_boxes_in_a_folder(examples, tmp_path):
+    (tmp_path / "scans").mkdir()
     for name in ("a", "b"):
-        shutil.copy(examples / "room.ply", tmp_path / f"{name}.ply")
+        shutil.copy(examples / "room.ply", tmp_path / f"scans/{name}.ply")
     (tmp_path / "boxes").mkdir()
     shutil.copy(examples / "room.json", tmp_path / "boxes/a.json")
-    done = run(tmp_path, "--boxes", tmp_path / "boxes", "--json", "--jobs", 1)
+    done = run(tmp_path / "scans", "--boxes", tmp_path / "boxes", "--json", "--jobs", 1)
     first, second = map(json.loads, done.stdout.splitlines())
     assert (done.exit_code, first["objects"], second["status"]) == (1, 2, "failed")
     assert "b.json" in second["error"]
@@ -58,3 +59,32 @@ def test_foreign_weights_are_named(examples, tmp_path):
     )
     assert done.exit_code == 1 and "not written by `pcctool train grnet`" in done.stderr
     assert not (tmp_path / "out.ply").exists()
+
+
+def test_objects_are_chosen_listed_and_split(examples, tmp_path):
+    first, second = json.loads((examples / "room.json").read_text())
+    boxes = [first | {"label": "[b]Chair"}, second | {"label": "Van"}, first | {"center": [0, 0, 9], "label": "car"}]
+    (tmp_path / "boxes.json").write_text(json.dumps(boxes))
+    options = "--boxes", tmp_path / "boxes.json", "--only", "car", "--split", "--json"
+    report = json.loads(run(examples / "room.ply", "-o", tmp_path / "out.ply", *options).stdout)
+    chair, van, empty = report["per_object"]
+    assert (chair["label"], chair["left_alone"], chair["box"]["center"]) == (
+        "[b]Chair",
+        "not chosen by --only",
+        first["center"],
+    )
+    assert empty["left_alone"].startswith("too few points") and van["left_alone"] is None
+    part = pcctool.read(report["parts"]["2"])
+    assert list(report["parts"]) == ["2"] and len(part) == van["measured"] + van["added"]
+    assert report["confidence"] == pytest.approx(part.fields["confidence"][van["measured"] :].mean(), abs=1e-3)
+
+
+@pytest.mark.parametrize("options", [["--only", "car"], ["--mesh", "--points", 9], ["--mesh", "--new-only"]])
+def test_options_that_would_be_ignored_are_refused(examples, tmp_path, options):
+    assert run(examples / "scans/vase.ply", "-o", tmp_path / "out.ply", *options).exit_code != 0
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_array_of_several_scans_is_not_one_object(chair):
+    with pytest.raises(pcctool.PcctoolError, match="separate scans"):
+        pcctool.complete(np.random.default_rng(0).permutation(chair)[:4000].reshape(4, 1000, 3))

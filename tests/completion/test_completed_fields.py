@@ -17,7 +17,7 @@ def test_measured_points_and_metadata_are_untouched(chair):
     }
     faces = {"face": {"vertex_indices": Ragged(np.array([3], np.uint8), np.array([1, 2, 3], np.int32))}}
     lists = {"views": Ragged(np.ones(count, np.uint8), np.arange(count, dtype=np.int32))}
-    meta = Metadata(comments=("scanner 7",), organised=(2, count // 2), elements=faces)
+    meta = Metadata("ply", comments=("scanner 7",), organised=(2, count // 2), elements=faces)
     scan = PointCloud(PointCloud.from_xyz(xyz, **extra).fields, meta, lists)
 
     result = pcctool.complete(scan)
@@ -34,11 +34,15 @@ def test_measured_points_and_metadata_are_untouched(chair):
     assert result.lists["views"].lengths.tolist() == [1] * count + [0] * (len(result) - count)
 
 
-def test_colour_comes_from_the_nearest_measured_point(chair):
-    red = np.where(chair[:, 2] > 0.55, 255, 0).astype(np.uint8)
-    result = pcctool.complete(PointCloud.from_xyz(chair, red=red))
-    closest = nearest(result.xyz[len(chair) :], chair)[1][:, 0]
-    assert np.mean(result.fields["red"][len(chair) :] == red[closest]) > 0.99
+def test_colour_continues_at_the_rim_and_blends_further_out(examples):
+    vase = pcctool.read(examples / "scans/vase.ply").xyz
+    stripes = np.where(vase[:, 2] // 0.03 % 2, 255, 0).astype(np.uint8)
+    result = pcctool.complete(PointCloud.from_xyz(vase, red=stripes, green=stripes, blue=np.full_like(stripes, 77)))
+    new, red = result.xyz[len(vase) :], result.fields["red"][len(vase) :].astype(float)
+    gaps, closest = (column[:, 0] for column in nearest(new, vase))
+    assert (result.fields["blue"] == 77).all()
+    assert np.abs(red - stripes[closest])[gaps < np.quantile(gaps, 0.03)].mean() < 60
+    assert np.abs(red[nearest(new, new, 2)[1][:, 1]] - red)[gaps > np.median(gaps)].max() < 60
 
 
 @pytest.mark.parametrize("facing", [1, -1])
@@ -58,20 +62,26 @@ def test_new_normals_face_the_way_the_measured_ones_do(examples, facing):
     assert np.mean(facing * (normals * radial(points)).sum(axis=1)[side] > 0.5) > 0.85
 
 
-def test_a_scans_own_confidence_survives(chair):
-    shared = pcctool.complete(PointCloud.from_xyz(chair, confidence=np.full(len(chair), 7, np.float32)))
-    assert (shared.fields["confidence"][: len(chair)] == 7).all() and shared.fields["confidence"][
-        len(chair) :
-    ].max() <= 1
-    apart = pcctool.complete(PointCloud.from_xyz(chair, confidence=np.full(len(chair), 2, np.uint8)))
-    assert (apart.fields["confidence"] == 2).all() and apart.fields["confidence_2"].dtype == np.float32
+@pytest.mark.parametrize("own", [np.float32(162.4), np.float32(0.5), np.float32(1), np.uint8(2)])
+def test_a_scans_own_fields_are_never_mixed_with_ours(chair, own):
+    scan = PointCloud.from_xyz(chair, confidence=np.full(len(chair), own), generated=np.full(len(chair), 2024))
+    result = pcctool.complete(scan)
+    assert (result.fields["confidence"] == own).all() and (result.fields["generated"] == 2024).all()
+    assert result.fields["generated_2"].sum() == len(result) - len(chair) > 0
+    assert 0 < result.fields["confidence_2"][len(chair) :].mean() < 1
+    assert list(pcctool.complete(result).fields) == list(result.fields)
 
 
-def test_completing_twice_keeps_the_first_flags(chair):
-    once = pcctool.complete(chair)
-    twice = pcctool.complete(once)
-    assert list(twice.fields) == list(once.fields)
-    assert twice.fields["generated"].sum() == len(twice) - len(chair)
+def test_completing_again_adds_only_what_was_left_out(chair):
+    once, sure = pcctool.complete(chair), pcctool.complete(chair, min_confidence=0.8)
+    twice, rest = pcctool.complete(once, seed=1), pcctool.complete(sure)
+    assert list(twice.fields) == list(once.fields) and len(twice) == len(once)
+    assert len(sure) <= len(rest) <= len(once) and rest.fields["generated"].sum() == len(rest) - len(chair)
+
+
+def test_new_only_gives_the_new_rows_alone(chair):
+    whole, new = pcctool.complete(chair), pcctool.complete(chair, new_only=True)
+    assert all(np.array_equal(column[len(chair) :], new.fields[name]) for name, column in whole.fields.items())
 
 
 def test_integer_coordinates_are_rounded_and_never_wrap(chair):

@@ -4,9 +4,9 @@ from scipy.spatial.transform import Rotation
 
 import pcctool
 from pcctool.completion.prepare.axes import find_axes
-from pcctool.completion.prepare.frame import cell_means
 from pcctool.completion.prepare.sensor import find_sensor
 from pcctool.completion.surface.points import local_normals
+from pcctool.ops.cells import group_by_cell
 from pcctool.ops.neighbours import nearest
 
 
@@ -57,11 +57,16 @@ def test_a_flat_scan_gives_finite_points():
 
 
 @pytest.mark.parametrize("name", ["chair", "cabinet", "vase"])
-def test_a_whole_object_gains_next_to_no_surface(examples, name):
-    whole = pcctool.read(examples / f"whole/{name}.ply").xyz
-    new = pcctool.complete(whole).xyz[len(whole) :]
-    away = nearest(new, whole)[0] > 0.02 * np.linalg.norm(np.ptp(whole, axis=0))
-    assert away.sum() < 0.03 * len(whole) and len(new) < 0.1 * len(whole)
+@pytest.mark.parametrize("count", [2000, None])
+def test_a_whole_object_gains_next_to_nothing(examples, name, count):
+    whole = np.random.default_rng(0).permutation(pcctool.read(examples / f"whole/{name}.ply").xyz)[:count]
+    assert len(pcctool.complete(whole)) < 1.05 * len(whole)
+
+
+def test_hints_reach_the_network(chair):
+    results = [pcctool.complete(chair, **hints).xyz.tobytes() for hints in ({}, {"up": "z"}, {"label": "car"})]
+    assert len(set(results)) == 3
+    assert pcctool.complete(chair, label="gazebo").xyz.tobytes() == results[0]
 
 
 @pytest.mark.parametrize(
@@ -125,5 +130,5 @@ def test_the_sensor_is_found_from_shuffled_and_moved_points(chair, seed):
 @pytest.mark.parametrize("name", ["chair", "cabinet", "vase"])
 def test_no_sensor_is_invented_for_resampled_points(examples, name):
     whole = pcctool.read(examples / f"whole/{name}.ply").xyz
-    for points in (whole, cell_means(whole, 0.02), np.unique(np.rint(whole * 100), axis=0)):
+    for points in (whole, group_by_cell(whole, 0.02).means(whole), np.unique(np.rint(whole * 100), axis=0)):
         assert find_sensor(points, np.random.default_rng(0)) is None

@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 
 from pcctool import Box, PcctoolError, Pose, read_boxes
 from pcctool.completion.paper.inference import PosedCompleter, training_frame
-from pcctool.completion.scan import Scan
+from pcctool.completion.scan import Hints, Scan
 from pcctool.errors import UsageError
 
 REFERENCE = Path(__file__).parents[1] / "ops/data/grnet_ops.npz"
@@ -14,7 +14,7 @@ CAR = np.random.default_rng(0).uniform(-0.5, 0.5, (4000, 3)) * [4, 1.8, 1.4]  # 
 
 
 def scan_of(points, box=None):
-    return Scan(points, np.random.default_rng(0), box)
+    return Scan(points, np.random.default_rng(0), Hints(box=box))
 
 
 def test_up_and_front_become_y_and_x():

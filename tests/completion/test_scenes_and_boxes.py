@@ -7,6 +7,8 @@ from scipy.spatial.transform import Rotation
 
 import pcctool
 from pcctool import Box, PcctoolError, read_boxes
+from pcctool.completion.labels import known_label
+from pcctool.ops.neighbours import nearest
 
 CALIBRATION = """P0: 1 0 0 0 0 1 0 0 0 0 1 0
 R0_rect: 1 0 0 0 1 0 0 0 1
@@ -37,7 +39,7 @@ def test_boxes_are_completed_in_place_and_numbered(room):
 
 def test_boxes_in_another_frame_are_refused(room):
     with pytest.raises(PcctoolError, match="no box lies near"):
-        pcctool.complete(room[0], boxes=[Box.upright([800, 400, 460], [460, 460, 920])])
+        pcctool.complete(room[0], boxes=[Box.upright([800, 900, 1], [1, 1, 1])])
     assert len(pcctool.complete(room[0], boxes=[Box.upright([1, -1, 1.8], [0.1, 0.1, 0.1])])) == len(room[0])
 
 
@@ -53,6 +55,75 @@ def test_a_room_gains_points_only_on_its_objects(room, scene, seed):
     assert new[:, 2].min() > -0.03
 
 
+@pytest.mark.parametrize("factor", [1000, 100, 0.01, 0.001])
+def test_boxes_in_another_unit_are_refused(room, factor):
+    boxes = [Box(box.centre * factor, box.axes, box.size * factor) for box in room[1]]
+    with pytest.raises(PcctoolError, match="unit"):
+        pcctool.complete(room[0], boxes=boxes)
+
+
+def test_a_repeated_box_adds_nothing_twice(room):
+    scan, (box, _) = room
+    again = Box(box.centre + 0.01, box.axes, box.size * 1.03)
+    assert len(pcctool.complete(scan, boxes=[box, again, box])) == len(pcctool.complete(scan, boxes=[box]))
+
+
+def test_five_points_in_a_labelled_box_make_an_unsure_car():
+    few = np.array([[8, -0.5, -1.1], [8, 0, -1.1], [8, 0.5, -1.1], [8.1, -0.3, -0.8], [8.1, 0.3, -0.8]])
+    size = [4.2, 1.8, 1.5]
+    assert len(pcctool.complete(few, boxes=[Box.upright([10, 0, -0.95], size)])) == 5
+    car = pcctool.complete(few, boxes=[Box.upright([10, 0, -0.95], size, label="vehicle.car")], new_only=True)
+    np.testing.assert_allclose(np.ptp(car.xyz, axis=0), size, rtol=0.25)
+    assert car.fields["confidence"].mean() < 0.7
+
+
+@pytest.mark.parametrize(
+    ("names", "label"),
+    [
+        ("Car Van vehicle.car TYPE_VEHICLE vehicle.emergency.police", "car"),
+        ("Truck bus vehicle.bus.rigid construction_vehicle vehicle.construction vehicle.trailer", "truck"),
+        ("Cyclist TYPE_CYCLIST vehicle.bicycle motorcycle", "bicycle"),
+        ("Pedestrian Person_sitting human.pedestrian.adult TYPE_PEDESTRIAN", "pedestrian"),
+        ("Misc TYPE_SIGN movable_object.barrier static_object.bicycle_rack", None),
+    ],
+)
+def test_the_data_sets_names_are_known(names, label):
+    assert {known_label(name) for name in names.split()} == {label}
+
+
+def test_two_objects_with_no_floor_are_two_objects(examples, chair):
+    vase = pcctool.read(examples / "scans/vase.ply").xyz + np.array([1.5, 0, 0])
+    parts = pcctool.complete(np.concatenate([chair, vase]), split=True, new_only=True)
+    assert sorted(round(part.xyz[:, 0].mean() * 2) / 2 for part in parts.values()) == [0, 1.5]
+
+
+def test_a_long_road_is_a_scene_and_not_a_line():
+    road = np.random.default_rng(0).random((40_000, 3)) * [2000, 8, 0.02]
+    assert len(pcctool.complete(road)) == len(road)
+
+
+def test_a_bush_is_left_alone_and_no_point_lies_where_the_sensor_saw_through():
+    rng, sensor = np.random.default_rng(0), np.array([0, 0, 1.7])
+    elevation, azimuth = np.radians(np.mgrid[-24:2:0.42, -40.1:40:0.2]).reshape(2, -1)
+    rays = np.column_stack(
+        [np.cos(elevation) * np.cos(azimuth), np.cos(elevation) * np.sin(azimuth), np.sin(elevation)]
+    )
+
+    def to_box(low, high, rays=rays):
+        ends = np.sort([(low - sensor) / rays, (high - sensor) / rays], axis=0)
+        return np.where(ends[0].max(axis=1) < ends[1].min(axis=1), ends[0].max(axis=1), np.inf)
+
+    van, bush = ([8, 2, 0.2], [12, 3.8, 1.5]), ([8, -4, 0], [10, -2, 1.5])
+    to_ground = np.where(rays[:, 2] < -0.04, -sensor[2] / rays[:, 2], np.inf)
+    ranges = np.min([to_ground, to_box(*van), to_box(*bush) + rng.exponential(0.35, len(rays))], axis=0)
+    sweep = (rays * (ranges + rng.normal(0, 0.01, len(rays)))[:, None])[np.isfinite(ranges)]
+    new = pcctool.complete(sweep, scene=True, new_only=True).xyz
+    assert len(new) > 500 and new[:, 1].min() > 1 and new[:, 2].min() > -1.75
+    reach = np.linalg.norm(new, axis=1)
+    beside = nearest(new / reach[:, None], rays)[1][:, 0]
+    assert np.mean(np.isfinite(ranges[beside]) & (ranges[beside] > reach + 0.15)) < 0.01
+
+
 def test_bare_ground_gains_nothing():
     ground = np.random.default_rng(0).random((20_000, 3)) * [50, 50, 0.02]
     assert len(pcctool.complete(ground, scene=True)) == len(ground)
@@ -66,6 +137,7 @@ def test_kitti_labels_land_in_the_sensor_frame(tmp_path):
     np.testing.assert_allclose(box.centre, [10.3, -2, -1.05])
     np.testing.assert_allclose(box.axes, np.eye(3), atol=1e-6)
     np.testing.assert_allclose(box.size, [4, 1.6, 1.5])
+    assert box.label == "Car"
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -85,7 +85,11 @@ def _objection(points: np.ndarray, thing: Thing, layout: Layout) -> str | None:
 
 def _lets_pulses_through(source: Source, rows: np.ndarray) -> str | None:
     returns = source.cloud.fields.get("number_of_returns")
-    return "several returns a pulse, like vegetation" if returns is not None and np.mean(returns[rows] > 1) > _ECHOING else None
+    return (
+        "several returns a pulse, like vegetation"
+        if returns is not None and np.mean(returns[rows] > 1) > _ECHOING
+        else None
+    )
 
 
 def _stands(points: np.ndarray, thing: Thing, layout: Layout) -> bool:

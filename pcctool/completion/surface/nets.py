@@ -36,7 +36,8 @@ def make_well_composed(distances: np.ndarray) -> None:
         corners = cells[:, None] + _CORNERS
         values = distances[tuple(corners.T)].T
         critical = _CRITICAL[(values < 0) @ (1 << np.arange(8))]
-        outside = np.where(values < 0, np.inf, values)[critical]
+        on_border = ((corners == 0) | (corners > last)).any(axis=2)
+        outside = np.where((values < 0) | on_border, np.inf, values)[critical]
         added = corners[critical][np.arange(len(outside)), outside.argmin(axis=1)]
         distances[tuple(added.T)] = _BARELY_INSIDE
         cells = np.unique((added[:, None] - _CORNERS).reshape(-1, 3).clip(0, last), axis=0)
