@@ -7,16 +7,16 @@ LAZ (lazrs, on all cores) gets the scans that have float64 coordinates, on their
 
 import argparse
 import io
-import math
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import laspy
 import numpy as np
 
 import pcctool
+from benchmarks.scaling import Codec, draco
 from pcctool import PointCloud
 from pcctool.compression.encoder.columns.scale_detection import detect_scale
 from pcctool.formats import dumps, loads
@@ -25,26 +25,15 @@ from pcctool.ops.neighbours import median_spacing
 REPEATS = 7  # the best counts; the two codecs take turns
 
 
-class Codec(NamedTuple):
-    encode: Callable[[], bytes]
-    decode: Callable[[bytes], object]
-
-
 def ours(cloud: PointCloud, **options: Any) -> Codec:
-    return Codec(lambda: pcctool.encode(cloud, fast=True, **options), pcctool.decode)
+    return Codec("pcctool", lambda: pcctool.encode(cloud, fast=True, **options), pcctool.decode)
 
 
 def contests(cloud: PointCloud) -> Iterator[tuple[str, Codec, Codec]]:
-    import DracoPy
-
-    step = median_spacing(cloud.xyz) / 2
-    xyz = (cloud.xyz - cloud.xyz.min(axis=0)).astype(np.float32)
-    bits = math.ceil(math.log2(xyz.max() / step + 1))
-    grid = {"quantization_bits": bits, "quantization_range": step * (2**bits - 1), "quantization_origin": [0, 0, 0]}
-    draco = Codec(lambda: DracoPy.encode(xyz, compression_level=7, **grid), DracoPy.decode)
-    bare = PointCloud({axis: cloud.fields[axis] for axis in "xyz"})
-    yield "Draco, points merged", ours(bare, max_error=step * 3**0.5 / 2, geometry_only=True), draco
-    yield "Draco, points kept", ours(bare, max_error=step * 3**0.5 / 2), draco
+    bound, bare = median_spacing(cloud.xyz) * 3**0.5 / 4, PointCloud({axis: cloud.fields[axis] for axis in "xyz"})
+    if peer := draco(cloud, bound, level=7):
+        yield "Draco, points merged", ours(bare, max_error=bound, geometry_only=True), peer
+        yield "Draco, points kept", ours(bare, max_error=bound), peer
     if cloud.fields["x"].dtype == np.float64:
         las = dumps(cloud, "las", las_scale=min(detect_scale(cloud.fields[axis]).spacing for axis in "xyz"))
         records = laspy.read(io.BytesIO(las))
@@ -53,7 +42,7 @@ def contests(cloud: PointCloud) -> Iterator[tuple[str, Codec, Codec]]:
             records.write(file := io.BytesIO(), do_compress=True, laz_backend=laspy.LazBackend.LazrsParallel)
             return file.getvalue()
 
-        yield "LAZ", ours(loads(las)), Codec(write_laz, lambda data: laspy.read(io.BytesIO(data)))
+        yield "LAZ", ours(loads(las)), Codec("LAZ", write_laz, lambda data: laspy.read(io.BytesIO(data)))
 
 
 def measure(codecs: list[Codec], clock: Callable[[], float]) -> np.ndarray:

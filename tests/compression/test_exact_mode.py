@@ -125,3 +125,13 @@ def test_a_small_file_needs_neither_numba_nor_torch():
 def test_a_counter_costs_next_to_nothing(fast):
     rows = np.arange(30_000)
     assert len(encode(PointCloud.from_xyz(np.zeros((len(rows), 3)), row=rows, time=rows / 8), fast=fast)) < 600
+
+
+@pytest.mark.parametrize("steady", [False, True])
+def test_the_default_is_no_larger_than_fast_on_a_survey(steady):
+    """Where pulses are missed, the clock tells how far the next point is, which only the fast coder sees."""
+    random = np.random.default_rng(0)
+    pulses = np.cumsum(np.ones(20_000, int) if steady else random.integers(1, 5, 20_000))
+    xyz = np.rint(np.outer(pulses, [17, 6, 0]) + random.normal(size=(20_000, 3))) / 100
+    cloud = PointCloud.from_xyz(xyz, gps_time=3e5 + pulses / 7e4, classification=(pulses // 900 % 3).astype("u1"))
+    assert len(encode(cloud, verify=True)) <= len(encode(cloud, fast=True))

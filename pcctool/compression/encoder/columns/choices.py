@@ -36,12 +36,13 @@ _SAMPLE_ROWS, _TRIAL_ROWS = 4000, 800
 def write_columns(
     writer: Writer, block: Block, columns: Sequence[np.ndarray], known: Mapping[int, Scale], *, has_xyz: bool
 ) -> None:
-    """Append the columns, of which the first three may be coordinates. `known` scales are likely to fit theirs."""
+    """Append the columns that the block lacks. The first three may be coordinates; `known` scales may fit theirs."""
     grids = {grid.axis: number for number, grid in enumerate(block.grids) if grid.axis >= 0}
     with np.errstate(all="ignore"):
         units = _unit_vectors(columns) if block.count >= PREDICTED_FROM else {}
         rays: dict[int, tuple[int, ...]] = {1: (0,), 2: (0, 1)} if has_xyz and not grids else {}
-        for index in sorted(range(len(columns)), key=lambda index: index in grids or index in units):
+        missing = [index for index in range(len(columns)) if index not in block.columns]
+        for index in sorted(missing, key=lambda index: index in grids or index in units):
             values = np.ascontiguousarray(columns[index])
             writer.uint(index)
             if index in grids:

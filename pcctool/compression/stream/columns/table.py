@@ -19,14 +19,14 @@ if TYPE_CHECKING:
     from pcctool.compression.stream.columns.predictor import Neighbours
 
 BLOCK_ROWS = 320_000  # at most; a 640 x 480 image fits
-_FAST_BLOCK_ROWS, _FAST_HALVE_ABOVE = 1 << 17, 1 << 15
+_PAIRED_BLOCK_ROWS = 1 << 17
 
 
-def read_table(reader: Reader, dtypes: Sequence[np.dtype], count: int, fast: bool = False) -> list[np.ndarray]:
-    """Read columns of `count` rows. A `fast` table has smaller blocks."""
+def read_table(reader: Reader, dtypes: Sequence[np.dtype], count: int) -> list[np.ndarray]:
+    """Read columns of `count` rows."""
     if dtypes and count // BLOCK_ROWS * len(dtypes) > reader.remaining:
         raise damaged(f"it is too short for the {count:,} rows that it claims")
-    parts = [(rows, Reader(reader.blob())) for rows in (block_slices(count, fast) if dtypes else [])]
+    parts = _read_blocks(reader, count) if dtypes and count else []
     columns = [np.empty(count, dtype) for dtype in dtypes]
 
     def decode(part: tuple[slice, Reader]) -> None:
@@ -47,9 +47,18 @@ def read_table(reader: Reader, dtypes: Sequence[np.dtype], count: int, fast: boo
     return columns
 
 
-def block_slices(count: int, fast: bool) -> list[slice]:
-    """Return the rows of each block. Fast ones come in pairs, so that two cores finish together."""
-    parts = 2 * -(-count // (2 * _FAST_BLOCK_ROWS)) if fast and count > _FAST_HALVE_ABOVE else -(-count // BLOCK_ROWS)
+def _read_blocks(reader: Reader, count: int) -> list[tuple[slice, Reader]]:
+    """Return each block's rows and bytes. An empty blob before them says that they are paired."""
+    if not (first := reader.blob()) and count < 2:
+        raise damaged("one row cannot fill a pair of blocks")
+    slices = block_slices(count, paired=not first)
+    blobs = [first or reader.blob(), *(reader.blob() for _ in slices[1:])]
+    return list(zip(slices, map(Reader, blobs), strict=True))
+
+
+def block_slices(count: int, paired: bool) -> list[slice]:
+    """Return the rows of each block. Paired ones are smaller and even in number, so that two cores end together."""
+    parts = 2 * -(-count // (2 * _PAIRED_BLOCK_ROWS)) if paired else -(-count // BLOCK_ROWS)
     return [slice(*ends) for ends in pairwise(count * part // max(parts, 1) for part in range(parts + 1))]
 
 

@@ -36,9 +36,9 @@ def read_bounded(reader: Reader, header: Header) -> PointCloud:
     with np.errstate(all="ignore"):
         columns = cell_centres(axes, cells, schema.axis_types) + others
     if placed < count:
-        strays = read_table(reader, [column.dtype for column in columns], count - placed, header.fast)
+        strays = read_table(reader, [column.dtype for column in columns], count - placed)
         columns = [np.concatenate(pair) for pair in zip(columns, strays, strict=True)]
-    return finish_cloud(reader, schema, columns, header.fast)
+    return finish_cloud(reader, schema, columns)
 
 
 def _read_octree(reader: Reader, placed: int, dtypes: list[np.dtype]) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -57,9 +57,9 @@ def _read_fast_octree(reader: Reader, placed: int, dtypes: list[np.dtype]) -> tu
 
     cells = decode_fast_cells(reader.blob(), placed)
     if len(cells) < placed:
-        repeats = read_table(reader, [np.dtype(np.int64)], len(cells), fast=True)[0]
+        repeats = read_table(reader, [np.dtype(np.int64)], len(cells))[0]
         cells = cells.T.take(np.arange(len(cells)).repeat(_checked(repeats, placed)), axis=1).T
-    return cells, read_table(reader, dtypes, placed, fast=True)
+    return cells, read_table(reader, dtypes, placed)
 
 
 def _checked(repeats: np.ndarray, placed: int) -> np.ndarray:
