@@ -77,3 +77,50 @@ def test_a_step_of_train_dpcc(launched):
     run("train", "dpcc", "scan.ply", "--narrow", "--minutes", "0.001", "--device", "cuda", "-o", "my.safetensors")
     stream = pcctool.encode(pcctool.read("scan.ply"), quality=3, weights="my.safetensors", device="cpu")
     assert len(pcctool.decode(stream, weights="my.safetensors")) == 1500
+
+
+GRID_KERNELS = {"gridding_forward", "reverse_forward", "sampling_vertices", "sampling_forward"}
+
+
+def close(a, b):
+    """A batch on the GPU may round the network's last bits differently."""
+    result = pcctool.compare(a, b, device="cpu")
+    return result.f_score > 0.99 and result.points == pytest.approx(result.reference_points, rel=0.05)
+
+
+def test_complete_takes_a_folder_as_one_batch(launched):
+    for name, step in (("a", 8), ("b", 9)):
+        pcctool.write(pcctool.read(SCAN).xyz[::step] + 5e6, f"in/{name}.ply")
+    lines = run("complete", "in", "-o", "out", "--device", "cuda", "--jobs", "1", "--json").splitlines()
+    assert set(launched) == {*GRID_KERNELS, "knn_tree_double"} and not any("warnings" in line for line in lines)
+    assert close(pcctool.complete(pcctool.read("in/b.ply"), device="cpu"), pcctool.read("out/b.ply"))
+
+
+def test_complete_makes_a_mesh_of_what_is_in_a_box(launched):
+    room, boxes = (str(ROOT / "examples" / name) for name in ("room.ply", "room.json"))
+    Path("one.json").write_text(json.dumps(json.loads(Path(boxes).read_text())[:1]))
+    for device in ("cpu", "cuda"):
+        run("complete", room, "--boxes", "one.json", "--device", device, "-o", f"{device}.stl")
+    assert set(launched) >= GRID_KERNELS and close(pcctool.read_mesh("cpu.stl"), pcctool.read_mesh("cuda.stl"))
+
+
+def test_complete_with_a_checkpoint_of_the_authors(launched):
+    from pcctool.completion.paper.network import OriginalGRNet
+
+    with torch.device("meta"):
+        shapes = OriginalGRNet().state_dict()
+    weights = {name: torch.full((), 1e-3).to(like.dtype).expand(like.shape) for name, like in shapes.items()}
+    torch.save({"grnet": weights}, "grnet.pth")
+    pcctool.write(scan := pcctool.read(SCAN).xyz[::8], "scan.ply")
+    run("complete", "scan.ply", "--weights", "grnet.pth", "--device", "cuda")
+    assert set(launched) >= GRID_KERNELS and len(pcctool.read("scan.completed.ply")) > len(scan)
+
+
+def test_a_step_of_train_grnet(launched, monkeypatch):
+    from pcctool.open3d_bridge import import_open3d
+
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # no processes that make scans
+    pcctool.write(import_open3d().geometry.TriangleMesh.create_box(1, 2, 3), "meshes/box.obj")
+    options = ("--scratch", "--batch-size", "2", "--minutes", "0.001", "--device", "cuda")
+    run("train", "grnet", "meshes", *options, "-o", "my.safetensors")
+    assert set(launched) >= {*GRID_KERNELS, "sampling_backward"} and Path("my.safetensors").exists()
