@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,12 +28,12 @@ Force = Annotated[bool, typer.Option("--force", help="Replace the output if it e
 
 
 @contextmanager
-def training_run(data: Path, output: Path, minutes: float, seed: int, force: bool) -> Iterator[Run]:
+def training_run(data: Path, output: Path, minutes: float | None, seed: int, force: bool) -> Iterator[Run]:
     """Yield a run that keeps its checkpoint beside `output` and shows progress: a bar, or a line a minute in a log."""
     from rich.console import Console
     from rich.progress import Progress as Bar
 
-    if not 0 < minutes < float("inf"):
+    if minutes is not None and not 0 < minutes < math.inf:
         raise UsageError(f"--minutes must be a positive number, not {minutes}")
     if not force:
         refuse_existing(output)
@@ -44,18 +45,24 @@ def training_run(data: Path, output: Path, minutes: float, seed: int, force: boo
 
     console, logged_minute = Console(stderr=True, markup=False, highlight=False), -1
     with Bar(console=console, disable=not console.is_terminal, speed_estimate_period=300) as bar:
-        task = bar.add_task("starting", total=60 * minutes)
+        task = bar.add_task("starting", total=1)
 
         def report(progress: Progress) -> None:
             nonlocal logged_minute
-            text = f"step {progress.step}  " + "  ".join(f"{name} {loss:.4f}" for name, loss in progress.losses.items())
-            bar.update(task, completed=progress.seconds, description=text)
+            text = f"step {progress.step}  " + "  ".join(f"{name} {loss:.4g}" for name, loss in progress.losses.items())
+            bar.update(task, completed=progress.share, description=text)
             if bar.disable and progress.seconds // 60 > logged_minute:
                 logged_minute = int(progress.seconds // 60)
-                console.print(f"minute {logged_minute} of {minutes:g}  {text}", soft_wrap=True)
+                budget = f"of {minutes:g}" if minutes else f"({progress.share:.1%})"
+                console.print(f"minute {logged_minute} {budget}  {text}", soft_wrap=True)
 
         torch.manual_seed(seed)
-        yield Run(output.with_name(output.name + ".checkpoint"), 60 * minutes, seed, report, str(data.resolve()))
+        seconds = 60 * minutes if minutes else math.inf
+        yield Run(beside(output, ".checkpoint"), seconds, seed, report, str(data.resolve()))
+
+
+def beside(output: Path, suffix: str) -> Path:
+    return output.with_name(output.name + suffix)
 
 
 @contextmanager

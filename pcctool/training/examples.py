@@ -14,17 +14,17 @@ from pcctool.completion.compact.inputs import Inputs
 from pcctool.completion.scan import Hints, Scan
 from pcctool.errors import PcctoolError
 from pcctool.formats.boxes import Box
-from pcctool.runtime.threads import map_in_threads
-from pcctool.training.lidar import ROOFED, lidar_scan
-from pcctool.training.scanner import Mesh, face_normals, sample_faces
+from pcctool.training.data import Subjects
+from pcctool.training.lidar import lidar_scan
+from pcctool.training.pool import Pool
+from pcctool.training.scanner import Mesh
 from pcctool.training.sensors import Measurement, random_scan
-from pcctool.training.shapes import Shape
-from pcctool.training.solids import CELL, STEP, Solid, solid_of
+from pcctool.training.solids import CELL, STEP, Solid
+from pcctool.training.subjects import Subject
 
 _LEAST_POINTS, _LEAST_IN_BOX = 20, 5
 _LIDAR_SHARE = 0.2  # of the examples, if any shape has a label
-_STRETCH, _LABELLED_STRETCH = 0.15, 0.07  # standard deviations of the logarithm, on each axis
-_SAMPLE_SPACING, _MOST_SAMPLES = 0.003, 400_000  # of a mesh, for its solid
+_STRETCH, _LABELLED_STRETCH, _PAIR_STRETCH = 0.15, 0.07, 0.07  # standard deviations of the logarithm, on each axis
 _LABEL_SHARES = {"car": 4, "truck": 1.5, "bicycle": 1.5, "pedestrian": 2, None: 1}
 
 
@@ -66,40 +66,56 @@ class Batch(NamedTuple):
         return torch.stack(distances)
 
 
-class MeshExamples:
-    """An endless supply of virtual scans of stretched meshes."""
+class Examples:
+    """An endless supply of stretched objects, each with one of its own scans or else a virtual one."""
 
-    def __init__(self, shapes: Sequence[Shape]) -> None:
-        self.shapes, self.solids = shapes, map_in_threads(mesh_solid, shapes)
-        labels = [shape.label for shape in shapes]
-        counts = Counter(labels)
-        shares = np.array([_LABEL_SHARES[label] / counts[label] for label in labels])
-        self.on_road = shares / shares.sum()
-        self.lidar_share = _LIDAR_SHARE if any(labels) else _LIDAR_SHARE / 4
+    def __init__(self, subjects: Subjects) -> None:
+        self.pool = Pool(subjects)
 
     def __call__(self, rng: np.random.Generator) -> Example:
         for _ in range(1000):
-            lidar = rng.random() < self.lidar_share
-            index = rng.choice(len(self.shapes), p=self.on_road if lidar else None)
-            (vertices, faces), label = self.shapes[index]
-            warp = np.diag(np.exp(rng.normal(0, _LABELLED_STRETCH if label else _STRETCH, 3)))
-            if not label and rng.random() < 0.05:  # not everything stands the way it was modelled
-                warp = np.roll(warp, rng.integers(1, 3), axis=1)
-            warp /= np.linalg.norm(np.ptp(vertices @ warp, axis=0))
-            mesh = Mesh(vertices @ warp, faces)
-            seen = lidar_scan(mesh, label, rng) if lidar else random_scan(mesh, rng)
-            if not lidar and rng.random() < 0.3:
-                seen = seen._replace(hints=seen.hints._replace(label=label))
-            if len(seen.points) >= (_LEAST_IN_BOX if seen.hints.box else _LEAST_POINTS):
-                return posed_example(seen, self.solids[index], np.linalg.inv(warp), mesh.vertices, rng)
-        raise PcctoolError("the meshes are too thin to scan; training needs solid objects")
+            subjects = self.pool.current(rng)
+            if example := (_paired_example if subjects[0].views else _virtual_example)(subjects, rng):
+                return example
+        raise PcctoolError("the scans have too few points; training needs solid objects, and scans that show them")
 
 
-def mesh_solid(shape: Shape) -> Solid:
-    normals, areas = face_normals(shape.mesh)
-    count = int(np.clip(areas.sum() / 2 / _SAMPLE_SPACING**2, 1000, _MOST_SAMPLES))
-    points, faces = sample_faces(shape.mesh, count, np.random.default_rng(0))
-    return solid_of(points, normals.take(faces, axis=0), roofed=shape.label in ROOFED)
+def _virtual_example(subjects: Sequence[Subject], rng: np.random.Generator) -> Example | None:
+    labels = [subject.label for subject in subjects]
+    lidar = rng.random() < (_LIDAR_SHARE if any(labels) else _LIDAR_SHARE / 4)
+    subject = subjects[rng.choice(len(subjects), p=_chances_on_road(labels) if lidar else None)]
+    (vertices, faces), label = subject.mesh, subject.label
+    warp = np.diag(np.exp(rng.normal(0, _LABELLED_STRETCH if label else _STRETCH, 3)))
+    if not label and rng.random() < 0.05:  # not everything stands the way it was modelled
+        warp = np.roll(warp, rng.integers(1, 3), axis=1)
+    warp /= np.linalg.norm(np.ptp(vertices @ warp, axis=0))
+    mesh = Mesh(vertices @ warp, faces)
+    seen = lidar_scan(mesh, label, rng) if lidar else random_scan(mesh, rng)
+    if not lidar and rng.random() < 0.3:
+        seen = seen._replace(hints=seen.hints._replace(label=label))
+    if len(seen.points) < (_LEAST_IN_BOX if seen.hints.box else _LEAST_POINTS):
+        return None
+    return posed_example(seen, subject.solid, np.linalg.inv(warp), mesh.vertices, rng)
+
+
+def _chances_on_road(labels: list[str | None]) -> np.ndarray:
+    counts = Counter(labels)
+    shares = np.array([_LABEL_SHARES[label] / counts[label] for label in labels])
+    return shares / shares.sum()
+
+
+def _paired_example(subjects: Sequence[Subject], rng: np.random.Generator) -> Example | None:
+    subject = subjects[rng.integers(len(subjects))]
+    if (seen := subject.measurement(rng)) is None:
+        return None
+    outline, stretch = subject.whole(rng), np.exp(rng.normal(0, _PAIR_STRETCH, 3))
+    stretch /= np.linalg.norm(np.ptp(outline, axis=0) * stretch)
+    points, normals, (sensor, *_) = seen
+    if normals is not None:
+        normals = normals / stretch
+        normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-300
+    seen = Measurement(points * stretch, normals, Hints(None if sensor is None else sensor * stretch))
+    return posed_example(seen, subject.solid, np.diag(1 / stretch), outline * stretch, rng)
 
 
 def posed_example(

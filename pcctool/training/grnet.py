@@ -1,29 +1,31 @@
 """Losses and training of the compact GRNet."""
 
 import functools
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.utils.data import DataLoader, Dataset
 
 from pcctool.bundled import readable_weights
+from pcctool.completion.compact.inference import CompactCompleter
 from pcctool.completion.compact.layers import vertices
 from pcctool.completion.compact.network import Architecture, CompactGRNet, Volume
 from pcctool.completion.compact.weights import load_compact
+from pcctool.completion.objects import WIDEST_SPACING
+from pcctool.completion.scan import Scan
+from pcctool.completion.surface.closed import ClosedSurface, Measured
 from pcctool.errors import PcctoolError
-from pcctool.runtime.threads import thread_count
 from pcctool.training.examples import Batch, Example
-from pcctool.training.loop import Progress, Run, fit
+from pcctool.training.feed import Feed
+from pcctool.training.loop import Monitor, Progress, Run, annealed_muon, optimise
 from pcctool.training.precision import mixed_precision
+from pcctool.training.subjects import Subject
+from pcctool.training.validation import Case, Completed
 
-Examples = Callable[[np.random.Generator], Example]
-
-LEARNING_RATE = 3e-3
+LEARNING_RATE, FINE_TUNING_RATE = 3e-3, 6e-4
 _GRID_GROWS_AT = (0.45, 0.75)  # shares of the budget
 _ON_SURFACE, _AROUND_SURFACE = 320, 640  # points that the MLP is asked about
 _REACH, _SCATTER = 0.02, 0.008  # how far from the predicted surface they are drawn, and then scattered
@@ -41,28 +43,41 @@ def first_model(weights: Path | None, scale: int | None) -> CompactGRNet:
     return model
 
 
-def train_grnet(model: CompactGRNet, examples: Examples, run: Run, batch_size: int, *, scratch: bool) -> Progress:
-    """Train `model` on its own device. For a GPU, all cores but one make the scans.
+def train_grnet(
+    model: CompactGRNet,
+    examples: Callable[[np.random.Generator], Example],
+    run: Run,
+    batch_size: int,
+    *,
+    scratch: bool,
+    monitor: Monitor | None = None,
+) -> Progress:
+    """Train `model` on its own device.
 
     A network that starts from `scratch` learns on coarser grids first, where a step costs a third as much.
     """
     device = next(model.parameters()).device
-    batches: Iterator[Batch] | None = None
-    spent = 0.0
+    with Feed(functools.partial(_batch, examples, batch_size, run.seed), device) as feed:
 
-    def report(progress: Progress) -> None:
-        nonlocal spent
-        spent = progress.seconds / run.seconds
-        run.report(progress)
+        def step(_: np.random.Generator, progress: Progress) -> dict[str, Tensor]:
+            size = model.architecture.grid - 8 * sum(scratch and progress.share < share for share in _GRID_GROWS_AT)
+            return losses(model, feed.batch(progress.step).to(device), max(size, 8))
 
-    def step(rng: np.random.Generator) -> dict[str, Tensor]:
-        nonlocal batches
-        if batches is None:
-            batches = _batches(examples, batch_size, rng, 0 if device.type == "cpu" else thread_count() - 1)
-        size = model.architecture.grid - 8 * sum(scratch and spent < share for share in _GRID_GROWS_AT)
-        return losses(model, next(batches).to(device), max(size, 8))
+        method = annealed_muon(model, LEARNING_RATE if scratch else FINE_TUNING_RATE)
+        return optimise(model, step, run, method, monitor)
 
-    return fit(model, step, replace(run, report=report), lr=LEARNING_RATE)
+
+def case_of(subject: Subject, rng: np.random.Generator) -> Case | None:
+    if (seen := subject.measurement(rng)) is None:
+        return None
+    return Case(Scan(seen.points, rng, seen.hints, seen.normals), subject.whole(rng))
+
+
+def completions(model: CompactGRNet, scans: Sequence[Scan]) -> Iterator[Completed]:
+    """Complete scans as `pcctool complete --object` does."""
+    for scan, field in zip(scans, CompactCompleter(model)(scans), strict=True):
+        surface = ClosedSurface(field, scan, Measured(scan.points, scan.normals, np.empty((0, 3))), for_mesh=False)
+        yield Completed(scan.points, surface.new_points(WIDEST_SPACING, np.random.default_rng(0)).points)
 
 
 def losses(model: CompactGRNet, batch: Batch, size: int) -> dict[str, Tensor]:
@@ -105,15 +120,6 @@ def _queries(model: CompactGRNet, volume: Volume) -> Tensor:
     return points
 
 
-class _Batches(Dataset[Batch]):
-    def __init__(self, examples: Examples, size: int, seed: int) -> None:
-        self.examples, self.size, self.seed = examples, size, seed
-
-    def __getitem__(self, index: int) -> Batch:
-        rng = np.random.default_rng([self.seed, index])
-        return Batch.of([self.examples(rng) for _ in range(self.size)])
-
-
-def _batches(examples: Examples, size: int, rng: np.random.Generator, workers: int) -> Iterator[Batch]:
-    batches = _Batches(examples, size, int(rng.integers(2**63)))
-    return iter(DataLoader(batches, batch_size=None, sampler=range(2**62), num_workers=workers))
+def _batch(examples: Callable[[np.random.Generator], Example], size: int, seed: int, step: int) -> Batch:
+    rng = np.random.default_rng([seed, step])
+    return Batch.of([examples(rng) for _ in range(size)])

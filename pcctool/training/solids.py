@@ -8,6 +8,7 @@ with a diagonal of 1.
 import itertools
 
 import numpy as np
+from scipy import ndimage
 
 from pcctool.runtime.jit import jit
 
@@ -20,23 +21,29 @@ _UP, _DOWN = (_DIRECTIONS.tolist().index([0, sign, 0]) for sign in (1, -1))
 _ESCAPES, _FRONT, _BACK = 0, 1, 2  # what a ray meets first
 _MOSTLY_BACKS = 15  # of the 26 rays
 _CONSISTENT = 0.85  # the share of faces that must agree for the winding to be believed
-
+_POROUS_BLOCKING = 1.5  # cells
+_LEAKS = 4  # the most rays from one vertex that escape through pores
+_VOTERS = 9  # the side of the cube of vertices that can overrule them
 
 Solid = np.ndarray  # (X, Y, Z) int8 distances in STEPs, negative inside; the grid is centred on the origin
 
 
-def solid_of(points: np.ndarray, normals: np.ndarray | None, *, spacing: float = 0.0, roofed: bool = False) -> Solid:
-    """Return the solid inside surface `points` (N, 3), which are closer together than CELL or else than `spacing`.
+def solid_of(points: np.ndarray, normals: np.ndarray | None, *, roofed: bool = False) -> Solid:
+    """Return the solid inside surface `points` (N, 3), which are closer together than CELL.
 
-    `normals` are those of the faces as they are wound. A `roofed` shape, a vehicle, is solid from floor to roof.
+    `normals` are those of the faces as they are wound. Without them the surface is taken for a triangulated cloud,
+    which has pores. A `roofed` shape, a vehicle, is solid from floor to roof.
     """
     shape = tuple(np.ceil([2 * np.abs(column).max() / CELL for column in points.T]).astype(int) + 2 * _MARGIN)
     places = (points / CELL + (np.array(shape) - 1) / 2).astype(np.float32)
     closest, distance = _distance_transform(places, shape)
-    thickness = max(_BLOCKING, spacing / CELL)
+    thickness = _POROUS_BLOCKING if normals is None else _BLOCKING
     wall = distance < thickness
     facing = np.zeros_like(places) if normals is None else normals.astype(np.float32)
-    inside = _enclosed(np.stack([_first_hits(wall, closest, facing, step) for step in _DIRECTIONS]), wall, roofed)
+    hits = np.stack([_first_hits(wall, closest, facing, step) for step in _DIRECTIONS])
+    inside = _enclosed(hits, wall, roofed)
+    if normals is None:
+        inside = _without_leaks(inside, wall, hits)
     inside = _split_walls(inside, wall, places, closest, thickness + 0.5)
     # Faces within the solid are no surface, and the lids that close its gaps are.
     boundary = np.concatenate([places[np.unique(closest[~inside & (distance < 2 * thickness)])], _lids(inside, wall)])
@@ -56,6 +63,15 @@ def _enclosed(hits: np.ndarray, wall: np.ndarray, roofed: bool) -> np.ndarray:
         inside |= covered & ((backs if seen_fronts > seen_backs else fronts) >= _MOSTLY_BACKS)
     if roofed:
         inside |= covered & ((hits[_DOWN] != _ESCAPES) | (escapes <= len(hits) // 3))
+    return inside
+
+
+def _without_leaks(inside: np.ndarray, wall: np.ndarray, hits: np.ndarray) -> np.ndarray:
+    """A pore lets a few rays out, each along a narrow tunnel. Fill those that the vertices around them outvote."""
+    doubtful = ((hits == _ESCAPES).view(np.int8).sum(axis=0, dtype=np.int8) <= _LEAKS) & ~wall
+    for _ in range(2):
+        votes = np.where(inside, np.float32(1), np.float32(-1)) * doubtful
+        inside = inside | (doubtful & (ndimage.uniform_filter(votes, _VOTERS) > 0))
     return inside
 
 

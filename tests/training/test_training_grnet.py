@@ -1,64 +1,28 @@
 import numpy as np
-import pytest
 import torch
+from PIL import Image
+from toy_shapes import BAR, CAMERA, write_obj, write_pairs
 from typer.testing import CliRunner
 
 import pcctool
 from pcctool.cli import app
-from pcctool.completion.compact.version1.network import Architecture, CompactGRNet
-from pcctool.training.examples import Examples
+from pcctool.completion.compact.network import Architecture, CompactGRNet
+from pcctool.training import validation
+from pcctool.training.data import open_data
+from pcctool.training.examples import Batch, Examples
 from pcctool.training.grnet import losses
-from pcctool.training.loop import Run, fit
 from pcctool.training.optimiser import optimisers
-from pcctool.training.rooms import random_scene_scan
-from pcctool.training.scanner import Camera, Mesh, depth_scan, joined, outer_surface
-from pcctool.training.shapes import load_meshes, unit_mesh
-
-CORNERS = np.indices((2, 2, 2)).reshape(3, -1).T - 0.5
-SIDES = np.array([[0, 1, 2, 3], [4, 5, 6, 7], [0, 1, 4, 5], [2, 3, 6, 7], [0, 2, 4, 6], [1, 3, 5, 7]])
-CUBE = unit_mesh(CORNERS, np.concatenate([SIDES[:, :3], SIDES[:, 1:]]))
-HALF = 0.5 / 3**0.5
+from pcctool.training.scanner import depth_scan
 
 
-@pytest.fixture
-def meshes(tmp_path):
-    (tmp_path / "meshes/sub").mkdir(parents=True)
-    lines = [f"v {x} {y} {z}" for x, y, z in CUBE.vertices * [300, 100, 200] + 7]
-    (tmp_path / "meshes/sub/Box.OBJ").write_text("\n".join(lines + [f"f {a} {b} {c}" for a, b, c in CUBE.faces + 1]))
-    return tmp_path / "meshes"
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_a_scan_lies_on_the_faces_that_the_camera_sees(seed):
-    rng = np.random.default_rng(seed)
-    camera = Camera.orbiting(*rng.uniform(-1.5, 1.5, 2), rng.uniform(0.9, 4), 40, 60)
-    points = depth_scan(CUBE, camera, 0, rng)
-    face = np.abs(points).argmax(axis=1)
-    across = points[np.arange(len(points)), face]
-    assert len(points) > 500
-    np.testing.assert_allclose(np.abs(across), HALF, atol=1e-9)
-    assert (np.sign(across) * (camera.axes[2] * camera.distance)[face] > HALF).all()
-
-
-def test_the_outer_surface_leaves_out_what_is_inside():
-    points = outer_surface(joined([CUBE, Mesh(CUBE.vertices / 2, CUBE.faces)]), 3000, np.random.default_rng(0))
-    np.testing.assert_allclose(np.abs(points).max(axis=1), HALF)
-    assert (np.abs(points) > HALF - 1e-9).mean(axis=0).min() > 0.28
-
-
-def test_virtual_scenes_are_much_larger_than_their_objects():
-    scans = [random_scene_scan([CUBE], np.random.default_rng(seed)) for seed in range(10)]
-    assert np.median([np.ptp(scan, axis=0).max() for scan in scans if len(scan)]) > 3
-
-
-def test_every_weight_gets_a_gradient_and_the_losses_fall():
+def test_every_weight_gets_a_gradient_and_the_losses_fall(tmp_path):
     torch.manual_seed(0)
-    model = CompactGRNet(Architecture(16, (16, 16, 32), (1, 1, 1), 32))
-    batch = Examples([CUBE]).batch(2, np.random.default_rng(0), torch.device("cpu"))
-    batch.sensor[0] = 1
+    model = CompactGRNet(Architecture(16, (16, 16, 64), (1, 1, 1), 32))
+    examples, rng = Examples(open_data(write_pairs(tmp_path, 1)).training), np.random.default_rng(0)
+    batch = Batch.of([examples(rng), examples(rng)])
     solvers, totals = optimisers(model, 3e-3, 0), []
-    for _ in range(25):
-        total = sum(losses(model, batch, np.random.default_rng(0)).values())
+    for _ in range(20):
+        total = sum(losses(model, batch, 16).values())
         model.zero_grad()
         total.backward()
         for solver in solvers:
@@ -68,52 +32,22 @@ def test_every_weight_gets_a_gradient_and_the_losses_fall():
     assert totals[-1] < 0.8 * totals[0]
 
 
-def test_a_killed_run_resumes_where_it_was(tmp_path, monkeypatch):
-    class Killed(Exception):
-        pass
-
-    def train(name, kill_at=None):
-        def report(progress):
-            if progress.step == kill_at:
-                raise Killed
-
-        ticks = iter(range(1000))
-        monkeypatch.setattr("pcctool.training.loop.time", type("Clock", (), {"monotonic": lambda: next(ticks)}))
-        torch.manual_seed(0)
-        model = torch.nn.Linear(16, 16)
-
-        def loss(rng):
-            return {"size": model(torch.from_numpy(rng.random((4, 16), np.float32))).square().mean()}
-
-        assert fit(model, loss, Run(tmp_path / name, 20, report=report), lr=0.1).step == 20
-        return model.weight
-
-    with pytest.raises(Killed):
-        train("killed", kill_at=12)
-    assert torch.equal(train("killed", kill_at=9), train("whole"))
-
-
-def test_the_command_trains_on_a_folder_and_its_weights_complete_a_scan(meshes, tmp_path):
+def test_the_command_trains_on_one_mesh_and_its_weights_complete_a_scan(tmp_path, monkeypatch):
+    monkeypatch.setattr(validation, "_MOST_CASES", 1)
+    write_obj(tmp_path / "meshes/bar.obj", BAR)
     output = tmp_path / "mine.safetensors"
-    command = ["train", "grnet", str(meshes), "-o", str(output), "--minutes", "0.01", "--batch-size", "2"]
-    assert CliRunner().invoke(app, command).exit_code == 0
-    scan = depth_scan(CUBE, Camera.orbiting(0.6, 0.5, 1.5, 80, 80), 0, np.random.default_rng(0))
-    ours, shipped = pcctool.complete(scan, weights=output), pcctool.complete(scan)
+    command = ["train", "grnet", str(tmp_path / "meshes"), "-o", str(output), "--minutes", "1e-4", "--batch-size", "2"]
+    result = CliRunner().invoke(app, command, catch_exceptions=False)
+    assert "too few to hold any out" in result.stderr and "kept the weights of step 1: CD-L1" in result.stderr
+    assert np.asarray(Image.open(f"{output}.png"))[300:].std() > 10
+    scan = depth_scan(BAR, CAMERA, 0, np.random.default_rng(0))
+    ours, shipped = pcctool.complete(scan, weights=output, scene=False), pcctool.complete(scan, scene=False)
     assert len(ours) > len(scan) and ours.xyz.tobytes() != shipped.xyz.tobytes()
     assert "--force" in str(CliRunner().invoke(app, command).exception)
-    assert "from other data" in str(CliRunner().invoke(app, [*command, "--force", "--scratch"]).exception)
+    assert "from other data" in str(CliRunner().invoke(app, [*command, "--force", "--seed", "1"]).exception)
 
 
-def test_quads_are_split_not_dropped(tmp_path):
-    lines = [f"v {x} {y} {z}" for x, y, z in CORNERS] + [f"f {a} {b} {d} {c}" for a, b, c, d in SIDES + 1]
-    (tmp_path / "cube.obj").write_text("\n".join(lines))
-    assert len(load_meshes(tmp_path)[0].faces) == 12
-
-
-def test_bad_training_data_is_named(meshes, tmp_path):
-    pcctool.write(pcctool.PointCloud.from_xyz(CORNERS), meshes / "cloud.ply")
-    with pytest.raises(pcctool.PcctoolError, match=r"cloud\.ply has no readable triangles"):
-        load_meshes(meshes)
-    np.savez(tmp_path / "other.npz", points=CORNERS)
-    with pytest.raises(pcctool.PcctoolError, match="vertex_offsets"):
-        load_meshes(tmp_path / "other.npz")
+def test_a_picture_of_the_users_is_not_replaced(tmp_path):
+    (tmp_path / "mine.safetensors.png").write_text("mine")
+    result = CliRunner().invoke(app, ["train", "grnet", str(tmp_path), "-o", str(tmp_path / "mine.safetensors")])
+    assert "mine.safetensors.png exists" in str(result.exception)

@@ -27,13 +27,16 @@ class Completion(NamedTuple):
 class OriginalGRNet(nn.Module):
     """Expects y up, the front towards +x, and the complete object's box centred with a diagonal of about 1."""
 
-    def __init__(self) -> None:
+    def __init__(self, width: int = 32) -> None:
+        """`width` is the channels of the first layer; the others keep their proportions to it."""
         super().__init__()
-        self.conv1, self.conv2, self.conv3, self.conv4 = _down(1, 32), _down(32, 64), _down(64, 128), _down(128, 256)
-        self.fc5, self.fc6 = _dense(16384, 2048), _dense(2048, 16384)
-        self.dconv7, self.dconv8, self.dconv9, self.dconv10 = _up(256, 128), _up(128, 64), _up(64, 32), _up(32, 1)
-        self.fc11, self.fc12, self.fc13 = _dense(1792, 1792), _dense(1792, 448), _dense(448, 112)
-        self.fc14 = nn.Linear(112, 3 * CHILDREN)
+        a, b, c, d = (width << level for level in range(4))
+        self.conv1, self.conv2, self.conv3, self.conv4 = _down(1, a), _down(a, b), _down(b, c), _down(c, d)
+        self.fc5, self.fc6 = _dense(d * 4**3, 8 * d), _dense(8 * d, d * 4**3)
+        self.dconv7, self.dconv8, self.dconv9, self.dconv10 = _up(d, c), _up(c, b), _up(b, a), _up(a, 1)
+        features = 8 * (a + b + c)
+        self.fc11, self.fc12 = _dense(features, features), _dense(features, features // 4)
+        self.fc13, self.fc14 = _dense(features // 4, features // 16), nn.Linear(features // 16, 3 * CHILDREN)
         if not self.fc14.weight.is_meta:
             self.apply(_initialise)
 

@@ -1,0 +1,135 @@
+import functools
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from toy_shapes import BAR, CAMERA, CORNERS, SIDES, box_distance, write_obj, write_pairs
+
+import pcctool
+from pcctool.training import feed, grnet, pool, subjects
+from pcctool.training.data import open_data
+from pcctool.training.examples import Batch, Examples
+from pcctool.training.scanner import Mesh, sample_surface
+from pcctool.training.shapes import load_meshes
+
+
+def to_survey(points):
+    return 40 * points + [5e5, 4e6, 100]
+
+
+def write_clouds(folder):
+    pcctool.write(to_survey(sample_surface(BAR, 3000, np.random.default_rng(0))), folder / "a/bar.ply")
+
+
+def write_meshes(folder):
+    write_obj(folder / "sub/Bar.OBJ", Mesh(300 * BAR.vertices + 7, BAR.faces))
+
+
+def write_mvp(folder):
+    h5py = pytest.importorskip("h5py")
+    write_pairs(folder / ".pairs", 1)
+    with h5py.File(folder / "MVP_Train_CP.h5", "w") as file:
+        file["complete_pcds"] = [np.load(folder / ".pairs/complete/bars/0.npy")]
+        file["incomplete_pcds"] = [np.load(folder / ".pairs/partial/bars/0/00.npy")] * 26
+
+
+@pytest.mark.parametrize(
+    "write", [write_meshes, write_clouds, write_mvp, functools.partial(write_pairs, count=1, place=to_survey)]
+)
+def test_each_kind_of_data_gives_scans_that_lie_on_their_solid(tmp_path, write):
+    write(tmp_path)
+    data = open_data(tmp_path)
+    assert len(data.training) == 1 and data.held_out is None
+    examples, rng = Examples(data.training), np.random.default_rng(0)
+    batch = Batch.of([examples(rng) for _ in range(6)])
+    for distances, mask in zip(batch.distances(batch.inputs.points), batch.inputs.mask, strict=True):
+        assert distances[mask].abs().median() < 0.008
+    assert (batch.distances(batch.box.mean(1, keepdim=True)) < -0.04).all()
+
+
+def test_the_sensor_of_a_pair_is_found(tmp_path):
+    seen = open_data(write_pairs(tmp_path, 1, to_survey)).training[0].measurement(np.random.default_rng(0))
+    assert np.linalg.norm(seen.hints.sensor - CAMERA.distance * CAMERA.axes[2]) < 0.15
+
+
+def test_another_up_axis_is_turned_to_y(tmp_path):
+    write_meshes(tmp_path / "meshes")
+    write_clouds(tmp_path / "clouds")
+    for folder in tmp_path.iterdir():
+        whole = open_data(folder, "z").training[0].whole(np.random.default_rng(0))
+        assert np.abs(box_distance(whole[:, [0, 2, 1]], BAR)).max() < 0.005
+
+
+def test_held_out_shapes_are_apart_from_the_rest_and_the_same_each_time(tmp_path):
+    training, held_out, _ = open_data(write_pairs(tmp_path / "train", 20))
+    assert len(held_out) == 2 and sorted([*training.numbers, *held_out.numbers]) == list(range(20))
+    assert (open_data(tmp_path).held_out.numbers == held_out.numbers).all()
+    write_pairs(tmp_path / "val", 3)
+    training, held_out, _ = open_data(tmp_path)
+    assert (len(training), len(held_out), held_out.path) == (20, 3, tmp_path / "val")
+
+
+def test_a_test_set_of_meshes_is_not_trained_on(tmp_path):
+    write_meshes(tmp_path / "train")
+    write_meshes(tmp_path / "test")
+    assert len(open_data(tmp_path).training) == 1
+
+
+@pytest.mark.parametrize(("kind", "most", "made"), [("pairs", 4, 2 + 20), ("meshes", 9, 9)])
+def test_the_pool_stays_small_or_else_makes_each_solid_once(tmp_path, monkeypatch, kind, most, made):
+    solids = []
+    for subject in (subjects.MeshSubject, subjects.CloudSubject):
+        monkeypatch.setattr(subject, "make_solid", lambda self: solids.append(self) or np.zeros(100))
+    for name, value in {"_FIRST_SUBJECTS": 2, "_LEAST_ROOM": 4, "_DRAWS_A_SUBJECT": 3}.items():
+        monkeypatch.setattr(pool, name, value)
+    for number in range(10 * (kind == "meshes")):
+        write_obj(tmp_path / f"{number}.obj", BAR)
+    members, rng = (
+        pool.Pool(open_data(write_pairs(tmp_path, 10 * (kind == "pairs"))).training),
+        np.random.default_rng(0),
+    )
+    sizes = [len(members.current(rng)) for _ in range(60)]
+    assert (sizes[0], max(sizes), len(solids)) == (2, most, made)
+
+
+def test_a_file_that_goes_bad_later_is_left_out_with_a_warning(tmp_path, caplog):
+    training = open_data(write_pairs(tmp_path, 2)).training
+    (tmp_path / "complete/bars/1.npy").write_bytes(b"?")
+    assert len(pool.Pool(training).current(np.random.default_rng(0))) == 1 and "1.npy" in caplog.text
+
+
+def test_a_spawned_worker_makes_the_same_batches_and_passes_on_errors(tmp_path, monkeypatch):
+    training = open_data(write_pairs(tmp_path, 1)).training
+    make = functools.partial(grnet._batch, Examples(training), 2, 0)
+    expected = pickle.loads(pickle.dumps(make))(7)
+    monkeypatch.setattr(feed, "worker_count", lambda device: 1)
+    with feed.Feed(make, torch.device("cpu")) as batches:
+        assert torch.equal(batches.batch(7).inputs.points, expected.inputs.points)
+    (tmp_path / "complete/bars/0.npy").unlink()
+    assert "none of its shapes" in str(pickle.loads(feed._Pickled(make)[0]))
+
+
+def test_quads_are_split_not_dropped(tmp_path):
+    lines = [f"v {x} {y} {z}" for x, y, z in CORNERS] + [f"f {a} {b} {d} {c}" for a, b, c, d in SIDES + 1]
+    (tmp_path / "cube.obj").write_text("\n".join(lines))
+    assert len(load_meshes(tmp_path)[0].faces) == 12
+
+
+def test_bad_training_data_is_named_at_the_start(tmp_path):
+    write_meshes(tmp_path / "meshes")
+    pcctool.write(CORNERS, tmp_path / "meshes/cloud.ply")
+    pcctool.write(CORNERS, tmp_path / "clouds/few.ply")
+    np.savez(tmp_path / "other.npz", points=CORNERS)
+    pcctool.write(CORNERS + 9, write_pairs(tmp_path / "pairs", 2) / "partial/bars/1/01.ply")
+    (tmp_path / "empty").mkdir()
+    causes = {
+        "meshes": r"cloud\.ply has no readable triangles",
+        "clouds": r"few\.ply: only 8",
+        "other.npz": "vertex_offsets",
+        "pairs": r"01\.ply does not lie on its whole cloud",
+        "empty": "holds no cloud",
+    }
+    for name, cause in causes.items():
+        with pytest.raises(pcctool.PcctoolError, match=cause):
+            open_data(tmp_path / name)
