@@ -1,5 +1,6 @@
 """Each command that can use a GPU, from its arguments to its output."""
 
+import functools
 import json
 from pathlib import Path
 
@@ -116,11 +117,18 @@ def test_complete_with_a_checkpoint_of_the_authors(launched):
     assert set(launched) >= GRID_KERNELS and len(pcctool.read("scan.completed.ply")) > len(scan)
 
 
-def test_a_step_of_train_grnet(launched, monkeypatch):
-    from pcctool.open3d_bridge import import_open3d
+@pytest.mark.parametrize("options", [("-o", "my.safetensors"), ("--paper", "-o", "my.pth")], ids=["compact", "paper"])
+def test_a_step_of_train_grnet(launched, monkeypatch, options):
+    from pcctool.completion.compact.network import Architecture
+    from pcctool.training import feed, paper, validation
 
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # no processes that make scans
-    pcctool.write(import_open3d().geometry.TriangleMesh.create_box(1, 2, 3), "meshes/box.obj")
-    options = ("--scratch", "--batch-size", "2", "--minutes", "0.001", "--device", "cuda")
-    run("train", "grnet", "meshes", *options, "-o", "my.safetensors")
-    assert set(launched) >= {*GRID_KERNELS, "sampling_backward"} and Path("my.safetensors").exists()
+    monkeypatch.setattr(Architecture, "scaled", lambda scale: Architecture(16, (16, 16, 64), (1, 1, 1), 16))
+    monkeypatch.setattr(paper, "OriginalGRNet", functools.partial(paper.OriginalGRNet, 2))
+    monkeypatch.setattr(paper, "_GRIDDING_PHASE", (0, 1))
+    monkeypatch.setattr(paper, "WHOLE_POINTS", 256)
+    monkeypatch.setattr(validation, "_MOST_CASES", 1)
+    monkeypatch.setattr(feed, "worker_count", lambda device: 0)
+    pcctool.write(pcctool.read(SCAN).xyz[::20], "data/partial/vase.ply")
+    pcctool.write(pcctool.read(WHOLE).xyz[::40], "data/complete/vase.ply")
+    run("train", "grnet", "data", "--scratch", "--batch-size", "2", "--minutes", "1e-4", "--device", "cuda", *options)
+    assert Path(options[-1]).exists() and any("backward" in name for name in launched)
