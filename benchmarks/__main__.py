@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks.measure import Row
 from benchmarks.scans import Workload
+from pcctool import __version__
 from pcctool.runtime.threads import thread_count
 
 SECTIONS = ("summary", "files", "search", "scaling")
@@ -18,9 +19,11 @@ PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 def describe_machine() -> str:
     listing = Path("/proc/cpuinfo")
     models = re.findall(r"model name\s*: (.*)", listing.read_text()) if listing.exists() else []
-    versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("pcctool", "torch", "numba", "open3d"))
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("torch", "numba", "open3d"))
     processor = models[0] if models else platform.machine()
-    return f"{processor}, threads: {thread_count()}; Python {platform.python_version()}, {versions}"
+    return (
+        f"{processor}, threads: {thread_count()}; Python {platform.python_version()}, pcctool {__version__}, {versions}"
+    )
 
 
 def update_page(table: list[str]) -> None:

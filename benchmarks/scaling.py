@@ -43,7 +43,8 @@ def run(workload: Workload) -> Iterator[Row]:
 
 
 def warm_up() -> None:
-    cloud = generated_scan(2_000)
+    """Load or compile the kernels, some of which only larger clouds reach."""
+    cloud = generated_scan(USUAL)
     pcctool.complete(cloud, scene=False, device="cpu")
     for ours, _ in _codecs(cloud, 1e-3):
         ours.decode(ours.encode())

@@ -70,5 +70,5 @@ def _calls() -> Iterator[Row]:
     usual, large = generated_scan(USUAL), generated_scan(LARGE)
     rows = (scaling.api_rows(cloud, median_spacing(cloud.xyz) / 4) for cloud in (usual, large))
     for row, tenfold in zip(*rows, strict=True):
-        growth = f"{tenfold.ours.seconds / row.ours.seconds:.1f} times as long on {LARGE // 10**6} million"
+        growth = f"{tenfold.ours.seconds / row.ours.seconds:.1f} times as long on {LARGE:,}"
         yield replace(row, note="; ".join(filter(None, (row.note, growth))))
