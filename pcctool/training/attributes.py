@@ -7,6 +7,7 @@ that they need, so new weights can only ship as a new model beside the old ones.
 from __future__ import annotations
 
 import time
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -17,21 +18,33 @@ from safetensors.numpy import save_file
 from scipy.spatial.transform import Rotation
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from pcctool.cloud import PointCloud
 from pcctool.compression.encoder.attributes import quantiser
+from pcctool.compression.encoder.attributes.fidelity import Pairs
+from pcctool.compression.encoder.attributes.matching import match_tiles
+from pcctool.compression.encoder.attributes.rate_control import FIRST_STEP
+from pcctool.compression.encoder.attributes.roles import Roles
+from pcctool.compression.encoder.dpcc.geometry import encode_geometry
+from pcctool.compression.encoder.dpcc.rate_control import AIMS
 from pcctool.compression.stream import tiles
-from pcctool.compression.stream.attributes import transform
+from pcctool.compression.stream.attributes import parts, transform
 from pcctool.compression.stream.attributes.hierarchy import COUNT, LANES, NEAR, Hierarchy
 from pcctool.compression.stream.attributes.transform import BEYOND, CHANNELS, CONTEXTS, DECISIONS, INPUTS, Model
 from pcctool.compression.stream.octree import mlp
+from pcctool.errors import PcctoolError
+from pcctool.formats import read
 
 BATCH, EPOCHS, PEAK_RATE = 512, 3, 0.004
 EXAMPLES_A_ROUND, SPLITS_AN_EXAMPLE, POINTS_AN_EXAMPLE = 100, 3000, 40_000
+_SHARES = {parts.COLOUR: 0.5, parts.SCALAR: 0.42, parts.NORMALS: 0.08}  # of the examples
+_LEAST_BITS = 500  # added to those of an example, by which its loss is divided so that all count alike
 _KNEE = 0.6  # a residual costs its square below about this, and its logarithm above, as it is then coded
 
 
 class Example(NamedTuple):
     """A field as the coder meets it."""
 
+    method: int
     xyz: np.ndarray  # (N, 3) decoded points
     values: np.ndarray  # (N, channels) in steps
 
@@ -47,14 +60,21 @@ class Samples(NamedTuple):
     facts: np.ndarray  # (S, 4): the gain, the points, the channels, and how many splits this one stands for
 
 
-def fit(examples: list[Example], output: Path, seconds: float, layers: dict[str, np.ndarray]) -> Iterator[float]:
-    """Train from the given layers for so many CPU seconds, yielding each round's loss."""
-    random, started = np.random.default_rng(0), time.process_time()
+def train(scans: list[Path], output: Path, seconds: float, seed: int = 0) -> Iterator[float]:
+    """Encode the scans at every quality, then train for so many CPU seconds, yielding each round's loss."""
+    examples = [example for path in scans for example in _examples(read(path))]
+    if not examples:
+        raise PcctoolError("no scan has colour, intensity or normals, so there is nothing to learn from")
+    kinds = Counter(example.method for example in examples)
+    shares = np.array([_SHARES[example.method] / kinds[example.method] for example in examples])
+    random, started = np.random.default_rng(seed), time.process_time()
+    layers = _first_layers(random)
     tensors = {name: torch.tensor(values, dtype=torch.float32, requires_grad=True) for name, values in layers.items()}
     optimiser = torch.optim.AdamW(tensors.values(), PEAK_RATE, betas=(0.9, 0.99), weight_decay=0.02, fused=True)
     while time.process_time() - started < seconds:
         model = Model.of({name: tensor.detach().numpy() for name, tensor in tensors.items()})
-        drawn = [_draw(examples[i], model, random) for i in random.integers(len(examples), size=EXAMPLES_A_ROUND)]
+        chosen = random.choice(len(examples), EXAMPLES_A_ROUND, p=shares / shares.sum())
+        drawn = [_draw(examples[number], model, random) for number in chosen]
         samples, losses = [torch.from_numpy(np.concatenate(part)) for part in zip(*drawn, strict=True)], []
         for _ in range(EPOCHS):
             for batch in torch.from_numpy(random.permutation(len(samples[0]))).split(BATCH):
@@ -70,13 +90,26 @@ def fit(examples: list[Example], output: Path, seconds: float, layers: dict[str,
         yield float(np.mean(losses))
 
 
+def _examples(cloud: PointCloud) -> Iterator[Example]:
+    cloud = cloud.take(np.flatnonzero(cloud.finite))
+    fields = Roles.of(cloud).continuous
+    for quality in AIMS if fields else ():
+        xyz = encode_geometry(cloud.xyz, quality, None).xyz
+        matching = match_tiles(cloud.xyz, xyz, [np.arange(len(xyz))])[0]
+        for field in fields:
+            pairs = Pairs(cloud, field, matching)
+            if pairs.copying:
+                step = FIRST_STEP * np.sqrt(pairs.copying / len(pairs.originals))
+                yield Example(field.method, xyz[pairs.ordinary], pairs.targets()[pairs.ordinary] / step)
+
+
 def _draw(example: Example, model: Model, random: np.random.Generator) -> Samples:
     """Code a part of an example, turned and scaled at random, and keep some splits, the large ones more often."""
-    parts = tiles.split(example.xyz, POINTS_AN_EXAMPLE)
-    rows = parts[random.integers(len(parts))]
+    pieces = tiles.split(example.xyz, POINTS_AN_EXAMPLE)
+    rows = pieces[random.integers(len(pieces))]
     turn = Rotation.from_euler("z", random.uniform(0, 7)) if random.random() < 0.7 else Rotation.random(rng=random)
     tree = Hierarchy.of(turn.apply(example.xyz[rows]))
-    coding = quantiser.Pass(tree, model, example.values[rows] * 2 ** random.uniform(-0.5, 0.7))
+    coding = quantiser.Pass(tree, model, example.values[rows] * 2 ** random.uniform(-0.6, 0.8))
     work, counts = coding.work, tree.centres[:, COUNT]
     chances = counts[tree.parents].astype(np.float64)
     for _ in range(8):
@@ -91,9 +124,7 @@ def _draw(example: Example, model: Model, random: np.random.Generator) -> Sample
     gains = np.sqrt(counts[first] * counts[second] / counts[nodes])
     coefficients = (coding.means[first] - coding.means[second]) * gains[:, None]
     coefficients -= outcomes[:, transform.SLOPE] * outcomes[:, transform.RESIDUAL, :1]
-    weights = (
-        SPLITS_AN_EXAMPLE / chances[splits] / (8 * len(coding.finish()[0]) + 500)
-    )  # all count alike, large or small
+    weights = SPLITS_AN_EXAMPLE / chances[splits] / (8 * len(coding.finish()[0]) + _LEAST_BITS)
     return Samples(
         inputs[:, :INPUTS],
         lanes[:, transform.DIFFERENCES : transform.NEARNESS + 1, :NEAR],
@@ -135,7 +166,7 @@ def _bits(logits: torch.Tensor, levels: torch.Tensor, channels: torch.Tensor) ->
     return (binary_cross_entropy_with_logits(logits, answers.float(), reduction="none") * asked).sum((1, 2)) / np.log(2)
 
 
-def first_layers(random: np.random.Generator) -> dict[str, np.ndarray]:
+def _first_layers(random: np.random.Generator) -> dict[str, np.ndarray]:
     """Return layers that predict by the least-squares gradient alone, and expect few levels."""
     decisions = np.zeros((mlp.NARROW + 1, CONTEXTS * DECISIONS))
     mixer = np.zeros((mlp.NARROW + 1, transform.MIX_OUTPUTS))

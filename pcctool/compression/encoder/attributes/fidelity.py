@@ -12,7 +12,7 @@ from pcctool.cloud import PointCloud
 from pcctool.compression.encoder.attributes.matching import Matching
 from pcctool.compression.encoder.attributes.roles import Continuous
 from pcctool.compression.stream.attributes import parts
-from pcctool.compression.stream.attributes.surface import facing
+from pcctool.compression.stream.attributes.surface import dot
 
 MOST_LOSS = 1.0  # in dB, below copying each decoded point's value from the nearest original point
 # BT.709's Y, Cb and Cr from red, green and blue, scaled so that their squared errors add up as 6 : 1 : 1.
@@ -77,14 +77,15 @@ class Pairs:
         onward = _square(self.originals - channels.take(self.stand_ins, axis=0))
         return Errors(onward, _square(self.nearest - channels), self.copying, len(self.originals))
 
+    def unsigned_copying(self) -> float:
+        """Return the error of copying normals, if their signs do not matter."""
+        return _unsigned_square(self.originals, self.nearest.take(self.stand_ins, axis=0))
+
     def unsigned_loss(self, normals: np.ndarray) -> float:
-        """Return the loss of (M, 3) normals if their signs do not matter."""
-        onward, copying = (
-            _square(facing(self.originals, theirs) - theirs)
-            for theirs in (values.take(self.stand_ins, axis=0) for values in (normals, self.nearest))
-        )
-        back = _square((facing(self.nearest, normals) - normals) * self.ordinary[:, None])
-        return Errors(onward, back, copying, len(self.originals)).loss
+        """Return the loss of (M, 3) normals, if their signs do not matter."""
+        onward = _unsigned_square(self.originals, normals.take(self.stand_ins, axis=0))
+        back = _unsigned_square(self.nearest, normals * self.ordinary[:, None])
+        return Errors(onward, back, self.unsigned_copying(), len(self.originals)).loss
 
     def targets(self, sides: np.ndarray | None = None) -> np.ndarray:
         """Return the (M, channels) values that err least. Normals are first flipped to face `sides`, if given."""
@@ -94,6 +95,15 @@ class Pairs:
         sums = np.stack([np.bincount(self.stand_ins, channel, count) for channel in originals.T], axis=1)
         weights = np.bincount(self.stand_ins, minlength=count) + _NEAREST_SHARE
         return (sums + _NEAREST_SHARE * nearest) / weights[:, None]
+
+
+def facing(normals: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """Flip each of (N, 3) normals that points away from its side."""
+    return np.where(dot(normals, sides) < 0, -normals, normals)
+
+
+def _unsigned_square(first: np.ndarray, second: np.ndarray) -> float:
+    return _square(facing(first, second) - second)
 
 
 def _square(differences: np.ndarray) -> float:

@@ -13,7 +13,7 @@ from pcctool.compression.stream.attributes.continuous import STEPS_AN_OCTAVE
 
 _LOSS_LIMIT = MOST_LOSS - 0.03  # another program may choose otherwise between equally near points
 _LOSS_AIM, _GOOD_LOSS = MOST_LOSS - 0.06, MOST_LOSS - 0.1
-_FIRST_STEP = 3.5  # times the RMS error of copying
+FIRST_STEP = 3.5  # times the RMS error of copying
 _FINEST_OCTAVES = 5  # below the first step
 _SLOPES = 0.4, 1.3, 4.0  # the least, usual and greatest dB that an octave of the step loses
 _USUAL_TRIALS, _MOST_TRIALS = 6, 12
@@ -28,7 +28,7 @@ class Trial(NamedTuple):
     loss: float
 
 
-def step_code(step: float) -> int:
+def _step_code(step: float) -> int:
     """Return the whole number that stands for about this step."""
     fraction, exponent = math.frexp(step)
     return (exponent - 2) * STEPS_AN_OCTAVE + round(2 * fraction * STEPS_AN_OCTAVE)
@@ -36,7 +36,7 @@ def step_code(step: float) -> int:
 
 def search(attempt: Callable[[int], Trial], copying_error: float) -> Trial | None:
     """Return the smallest of a few trials that is good enough, if any is. `attempt` takes a step's code."""
-    code = step_code(_FIRST_STEP * copying_error)
+    code = _step_code(FIRST_STEP * copying_error)
     finest = code - _FINEST_OCTAVES * STEPS_AN_OCTAVE
     best, previous, slope = None, None, _SLOPES[1]
     passed, failed = finest - 1, math.inf  # the codes between which the answer lies

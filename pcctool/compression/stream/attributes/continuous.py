@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcctool.compression.stream.attributes.hierarchy import MOST_POINTS, Hierarchy
-from pcctool.compression.stream.attributes.surface import facing, surface_normals, unit_vectors
-from pcctool.compression.stream.attributes.transform import Model, decode_values
+from pcctool.compression.stream.attributes.hierarchy import Hierarchy
+from pcctool.compression.stream.attributes.surface import surface_normals, unit_vectors
+from pcctool.compression.stream.attributes.transform import SCALES, UNGUIDED, Guide, Model, decode_values
 from pcctool.compression.stream.columns.scales import from_bits
 from pcctool.compression.stream.rounding import nearest_of_type
 from pcctool.compression.stream.wire import Reader, damaged
 
 STEPS_AN_OCTAVE = 32
-SHARES = 16  # the parts of a normal's prediction are in such fractions
+TRUST_STEPS = 15  # stand for full trust in the surface; a byte holds two scales
 _MOST_OCTAVES = 200
 # Red, green and blue from BT.709's Y, Cb and Cr, which are scaled so that their squared errors add up as 6 : 1 : 1.
 TO_RGB = np.array([[1.154701, 0.0, 4.454207], [1.154701, -0.529833, -1.324055], [1.154701, 5.248429, 0.0]])
@@ -37,7 +37,7 @@ def step_size(code: int) -> float:
 def read_scalar_or_colour(reader: Reader, tree: Hierarchy, model: Model, dtypes: list[np.dtype]) -> list[np.ndarray]:
     """Read one column, or red, green and blue."""
     limits = Range(*from_bits(np.array([reader.sint(), reader.sint()]), dtypes[0]).astype(np.float64))
-    return as_columns(_read_channels(reader, tree, model, len(dtypes)), limits, dtypes[0])
+    return as_columns(_read_channels(reader, tree, model, len(dtypes), UNGUIDED), limits, dtypes[0])
 
 
 def as_columns(channels: np.ndarray, limits: Range, dtype: np.dtype) -> list[np.ndarray]:
@@ -48,17 +48,15 @@ def as_columns(channels: np.ndarray, limits: Range, dtype: np.dtype) -> list[np.
     return [nearest_of_type(column + 0.0, dtype) for column in clipped]  # machines differ on which zero is the greater
 
 
-def read_normals(reader: Reader, tree: Hierarchy, model: Model, dtypes: list[np.dtype]) -> list[np.ndarray]:
-    """Read a coarse field that tells the outside from the inside, and then what it and the surface leave open."""
-    coarse = _read_channels(reader, tree, model, 3)
-    surface = facing(surface_normals(tree, reader.uint(MOST_POINTS)), coarse)
-    predicted = blend(surface, coarse, reader.uint(SHARES))
-    return as_normals(predicted + _read_channels(reader, tree, model, 3), dtypes[0])
+def read_normals(reader: Reader, tree: Hierarchy, model: Model, dtype: np.dtype) -> list[np.ndarray]:
+    """Read the three columns of unit normals."""
+    trust = np.array([divmod(byte, TRUST_STEPS + 1) for byte in reader.raw(SCALES // 2)]).ravel()
+    return as_normals(_read_channels(reader, tree, model, 3, Guide(surface_normals(tree), trust)), dtype)
 
 
-def blend(surface: np.ndarray, coarse: np.ndarray, share: int) -> np.ndarray:
-    """Return the prediction of normals, in which the surface has so many SHARES."""
-    return surface * (share / SHARES) + unit_vectors(coarse) * (1 - share / SHARES)
+def guide_in_steps(guide: Guide, step: float) -> Guide:
+    """Turn a trust that is in TRUST_STEPS into the factor that the transform wants."""
+    return guide._replace(trust=(guide.trust / (TRUST_STEPS * step)).astype(np.float32))
 
 
 def as_normals(vectors: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:
@@ -66,8 +64,9 @@ def as_normals(vectors: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:
     return [nearest_of_type(column, dtype) for column in unit_vectors(vectors).T]
 
 
-def _read_channels(reader: Reader, tree: Hierarchy, model: Model, count: int) -> np.ndarray:
+def _read_channels(reader: Reader, tree: Hierarchy, model: Model, count: int, guide: Guide) -> np.ndarray:
     code, root = reader.sint(), np.array([reader.sint() for _ in range(count)])
     if abs(code) > _MOST_OCTAVES * STEPS_AN_OCTAVE:
         raise damaged("a quantiser's step is out of range")
-    return decode_values(reader.blob(), tree, model, root).astype(np.float64) * step_size(code)
+    step = step_size(code)
+    return decode_values(reader.blob(), tree, model, root, guide_in_steps(guide, step)).astype(np.float64) * step

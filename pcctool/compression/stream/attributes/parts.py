@@ -80,6 +80,8 @@ def _read_parts(reader: Reader, dtypes: list[np.dtype]) -> list[Part]:
             raise damaged("a field is stored twice, or amended before it is stored")
         if method in COMPONENTS and len({dtypes[index] for index in columns}) > 1:
             raise damaged("the components of a field differ in type")
+        if method in COMPONENTS and dtypes[columns[0]].kind not in ("f" if method == NORMALS else "iuf"):
+            raise damaged("a field's type does not suit its method")
         parts.append(Part(method, columns, reader.blob()))
     if len(given) < len(dtypes):
         raise damaged("a field is missing")
@@ -92,7 +94,10 @@ def _decode(tile: Tile, all_dtypes: list[np.dtype], part: Part) -> list[np.ndarr
         if part.method in (SCALAR, COLOUR):
             columns = continuous.read_scalar_or_colour(reader, tile.tree, tile.model, dtypes)
         elif part.method == NORMALS:
-            columns = continuous.read_normals(reader, tile.tree, tile.model, dtypes)
+            columns = continuous.read_normals(reader, tile.tree, tile.model, dtypes[0])
+            if reader.remaining:  # a label that flips some
+                flips = labels.read_labels(reader, tile.order(), [np.dtype(np.uint8)])[0]
+                columns = [np.where(flips, -column, column) for column in columns]
         elif part.method == EXACT:
             anchors = tile.anchors(reader.uint(63))
             columns = decode_fields(reader.rest(), dtypes, anchors)

@@ -8,33 +8,30 @@ import numpy as np
 from numpy import uint64 as unsigned
 
 from pcctool.compression.stream.attributes.hierarchy import COUNT, NEAR, Hierarchy
-from pcctool.runtime.lanes import inlined, kernel
+from pcctool.runtime.lanes import inlined, kernel, load, store, total
 
 _f64: Any = np.float64
 _START = (0.267, 0.535, 0.802)  # of the power iteration: a direction that no usual surface lies along
+_PLANE_POINTS = 4
 _POWERS = 4
 _FLATTEST = 1e-4  # the least spread across a plane, over the whole spread
 
 
-def surface_normals(tree: Hierarchy, smoothing: int) -> np.ndarray:
-    """Return (N, 3) float64 unit normals of either sign.
+def surface_normals(tree: Hierarchy) -> np.ndarray:
+    """Return, as (nodes, 4) float32 with a last column of zeros, the mean normal of each node's points, of either sign.
 
-    A point has that of the plane through the neighbours of its smallest ancestor with `smoothing` points or more.
+    A point has the normal of the plane through the neighbours of its smallest ancestor of `_PLANE_POINTS` or more.
     """
-    normals = np.empty((len(tree.centres), 3))
-    normals[0] = _START
-    _fit_planes(tree, smoothing, normals)
-    return unit_vectors(normals.take(tree.leaves, axis=0))
+    normals = np.zeros((len(tree.centres), 4), np.float32)
+    normals[0, :3] = _START
+    _fit_planes(tree, normals)
+    _average_upwards(tree, normals)
+    return normals
 
 
 def dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return the (N, 1) products of (N, 3) vectors, added in a fixed order."""
     return first[:, :1] * second[:, :1] + first[:, 1:2] * second[:, 1:2] + first[:, 2:] * second[:, 2:]
-
-
-def facing(normals: np.ndarray, sides: np.ndarray) -> np.ndarray:
-    """Flip each of (N, 3) normals that points away from its side."""
-    return np.where(dot(normals, sides) < 0, -normals, normals)
 
 
 def unit_vectors(vectors: np.ndarray) -> np.ndarray:
@@ -44,15 +41,24 @@ def unit_vectors(vectors: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _fit_planes(tree: Hierarchy, smoothing: int, normals: np.ndarray) -> None:
+def _fit_planes(tree: Hierarchy, normals: np.ndarray) -> None:
     for split in range(len(tree.parents)):
         node = tree.parents[split]
-        normal = normals[node, 0], normals[node, 1], normals[node, 2]
+        normal = _f64(normals[node, 0]), _f64(normals[node, 1]), _f64(normals[node, 2])
         smaller = min(tree.centres[2 * split + 1, COUNT], tree.centres[2 * split + 2, COUNT])
-        if smaller < smoothing <= tree.centres[node, COUNT]:
+        if smaller < _PLANE_POINTS <= tree.centres[node, COUNT]:
             normal = _least_direction(_spread(tree, split), normal)
         for axis in range(3):
             normals[2 * split + 1, axis] = normals[2 * split + 2, axis] = normal[axis]
+
+
+@kernel
+def _average_upwards(tree: Hierarchy, normals: np.ndarray) -> None:
+    for split in range(len(tree.parents) - 1, -1, -1):
+        first, second = load(normals, 8 * split + 4, 4), load(normals, 8 * split + 8, 4)
+        node, sign = tree.parents[split], -1 if total(first * second) < 0 else 1
+        share = tree.centres[2 * split + 2, COUNT] / tree.centres[node, COUNT]
+        store(normals, 4 * node, first + (second * sign - first) * share)
 
 
 @inlined
@@ -76,7 +82,7 @@ def _spread(tree: Hierarchy, split: int) -> tuple[float, float, float, float, fl
 
 @inlined
 def _least_direction(spread: tuple, guess: tuple[float, float, float]) -> tuple[float, float, float]:
-    """Return the eigenvector of the least eigenvalue, by powers of the adjugate. Its largest component is 1 or -1."""
+    """Return the unit eigenvector of the least eigenvalue, by powers of the adjugate."""
     whole = spread[0] + spread[1] + spread[2] + 1
     xx, yy, zz = spread[0] / whole + _FLATTEST, spread[1] / whole + _FLATTEST, spread[2] / whole + _FLATTEST
     xy, xz, yz = spread[3] / whole, spread[4] / whole, spread[5] / whole
@@ -85,5 +91,5 @@ def _least_direction(spread: tuple, guess: tuple[float, float, float]) -> tuple[
     x, y, z = guess[0] + _START[0] / 8, guess[1] + _START[1] / 8, guess[2] + _START[2] / 8
     for _ in range(_POWERS):
         x, y, z = a * x + ab * y + ac * z, ab * x + b * y + bc * z, ac * x + bc * y + c * z
-    largest = max(abs(x), abs(y), abs(z))
-    return (x / largest, y / largest, z / largest) if largest > 0 else guess
+    length = np.sqrt(x * x + y * y + z * z)
+    return (x / length, y / length, z / length) if length > 0 else guess

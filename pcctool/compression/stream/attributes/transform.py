@@ -48,10 +48,11 @@ NONZERO, NEGATIVE, BEYOND, DECISIONS = 0, 1, 2, 12
 CONTEXTS = 8
 _SIZE_CLASSES = 36
 # The rows of `Work.lanes`, each with a lane for every neighbour. Rows 4 to 7 hold differences of values.
-_X, _Y, _Z, _POINTS, DIFFERENCES, _ACTIVITIES, GRADIENT, NEARNESS = 0, 1, 2, 3, 4, 7, 8, 9
+_X, _Y, _Z, _POINTS, DIFFERENCES, _ACTIVITIES, GRADIENT, NEARNESS, _SHARES = 0, 1, 2, 3, 4, 7, 8, 9, 10
 MIX_OUTPUTS = 3 * LANES
 # The rows of `Work.split`, each with a column for every channel.
-PREDICTION, CORRECTION, SLOPE, RESIDUAL = range(4)
+PREDICTION, CORRECTION, SLOPE, RESIDUAL, HINT = range(5)
+SCALES = 12  # of nodes, by `scale_of`
 
 _NEAREST = (np.arange(LANES) < 4).astype(np.float32)
 _ROWS = np.arange(INPUTS)
@@ -81,11 +82,22 @@ class Model(NamedTuple):
         return cls(weights, aligned(layers["mixer"]))
 
 
+class Guide(NamedTuple):
+    """For normals, what the decoded surface tells. Other fields have no rows in it."""
+
+    normals: np.ndarray  # from `surface_normals`
+    trust: np.ndarray  # (SCALES,) float32: how much of its hint is taken, at each scale
+
+
+UNGUIDED = Guide(np.zeros((0, 4), np.float32), np.zeros(SCALES, np.float32))
+
+
 class Work(NamedTuple):
     """The state of one pass down a hierarchy."""
 
     values: np.ndarray  # (nodes, 4) float32: the decoded mean of each channel, and ACTIVITY
     channels: int
+    guide: Guide
     inputs: np.ndarray
     units: np.ndarray
     lanes: np.ndarray
@@ -93,14 +105,15 @@ class Work(NamedTuple):
     levels: np.ndarray  # (CHANNELS,) int64: the rounded residuals of the present split
 
     @classmethod
-    def start(cls, tree: Hierarchy, root: np.ndarray) -> Work:
+    def start(cls, tree: Hierarchy, root: np.ndarray, guide: Guide) -> Work:
         """Begin at the root, given its rounded coefficient in each channel."""
         values = np.zeros((len(tree.centres), 4), np.float32)
         values[0, : len(root)], values[0, ACTIVITY] = (root / root_gain(tree)).clip(-LARGEST, LARGEST), 1
         inputs, units, lanes, split = (
-            aligned(np.zeros(shape, np.float32)) for shape in (INPUTS + LANES, mlp.WORK, (NEARNESS + 1, LANES), (4, 4))
+            aligned(np.zeros(shape, np.float32))
+            for shape in (INPUTS + LANES, mlp.WORK, (_SHARES + 1, LANES), (HINT + 1, 4))
         )
-        return cls(values, len(root), inputs, units, lanes, split, np.zeros(CHANNELS, np.int64))
+        return cls(values, len(root), guide, inputs, units, lanes, split, np.zeros(CHANNELS, np.int64))
 
     def of_points(self, tree: Hierarchy) -> np.ndarray:
         """Return the (N, channels) values at the end of a pass."""
@@ -112,9 +125,9 @@ def root_gain(tree: Hierarchy) -> float:
     return math.sqrt(len(tree.leaves))
 
 
-def decode_values(data: bytes, tree: Hierarchy, model: Model, root: np.ndarray) -> np.ndarray:
+def decode_values(data: bytes, tree: Hierarchy, model: Model, root: np.ndarray, guide: Guide) -> np.ndarray:
     """Return the (N, channels) float32 values of the points, given the root's coefficients."""
-    coder, work = Coder(data), Work.start(tree, root)
+    coder, work = Coder(data), Work.start(tree, root, guide)
     _decode_splits(coder.state, coder.words, tree, model._replace(weights=aligned(model.weights)), work)
     coder.check()
     return work.of_points(tree)
@@ -163,7 +176,37 @@ def predict(tree: Hierarchy, model: Model, work: Work, split: int) -> float:
         if channel:  # how this channel has been following the first
             spread = total(nearness * luma * luma) * f32(1.5) + _TINY
             work.split[SLOPE, channel] = min(max(total(nearness * luma * differences) / spread, f32(-1)), f32(1))
+    if len(work.guide.normals):
+        store(lanes, _SHARES * LANES, shares)
+        _take_hint(tree, work, split, gain)
     return sign
+
+
+@inlined
+def scale_of(tree: Hierarchy, split: int) -> int:
+    """Return 0 for a split of 2 points, 1 for up to 4, 2 for up to 8, and so on."""
+    return min(size_class(i64(tree.centres[unsigned(tree.parents[split]), COUNT])), SCALES) - 1
+
+
+@inlined
+def _take_hint(tree: Hierarchy, work: Work, split: int, gain: float) -> None:
+    """Predict the surface's own normals in the same way, and expect the true ones to surprise as they do."""
+    normals, node = work.guide.normals, i64(tree.parents[split])
+    own = _facing(normals, node, load(work.values, 4 * node, 4))
+    hint = _facing(normals, 2 * split + 1, own) - _facing(normals, 2 * split + 2, own)
+    for k in range(NEAR):
+        other = i64(tree.near[split, k])
+        hint -= (_facing(normals, other, load(work.values, 4 * other, 4)) - own) * work.lanes[_SHARES, k]
+    hint *= gain
+    store(work.split, 4 * HINT, hint)
+    trust = work.guide.trust[scale_of(tree, split)]
+    store(work.split, 4 * PREDICTION, load(work.split, 4 * PREDICTION, 4) + hint * trust)
+
+
+@inlined
+def _facing(normals: np.ndarray, node: int, side: Vector) -> Vector:
+    normal = load(normals, 4 * node, 4)
+    return normal * (f32(-1) if total(normal * side) < 0 else f32(1))
 
 
 @inlined
