@@ -44,7 +44,7 @@ def encode_continuous(tile: Tile, pairs: Pairs, dtype: np.dtype) -> Trial | None
         columns = continuous.as_columns(_write_channels(writer, tile, targets, code), limits, dtype)
         return Trial(writer.getvalue(), columns, pairs.errors(np.stack(columns, 1, dtype=np.float64)).loss)
 
-    return search(attempt, error)
+    return search(attempt, error, pairs.allowed_loss)
 
 
 def _encode_normals(tile: Tile, pairs: Pairs, dtype: np.dtype) -> Trial | None:
@@ -69,7 +69,7 @@ def _encode_normals(tile: Tile, pairs: Pairs, dtype: np.dtype) -> Trial | None:
         loss = max(pairs.errors(normals).loss, pairs.unsigned_loss(normals) if unoriented else -math.inf)
         return Trial(writer.raw(flip_bytes).getvalue(), columns, loss)
 
-    return search(attempt, error)
+    return search(attempt, error, pairs.allowed_loss)
 
 
 def _coherent_sides(tile: Tile, normals: np.ndarray) -> np.ndarray:

@@ -15,6 +15,8 @@ from pcctool.compression.stream.attributes import parts
 from pcctool.compression.stream.attributes.surface import dot
 
 MOST_LOSS = 1.0  # in dB, below copying each decoded point's value from the nearest original point
+# Another program may choose otherwise between equally near points. These dB allow for that, the second if all tie.
+_MARGIN, _TIE_MARGIN = 0.03, 1.7
 # BT.709's Y, Cb and Cr from red, green and blue, scaled so that their squared errors add up as 6 : 1 : 1.
 _TO_CHANNELS = np.array([[0.2126, 0.7152, 0.0722], [-0.1146, -0.3854, 0.5], [0.5, -0.4542, -0.0458]])
 _TO_CHANNELS *= np.sqrt([[6 / 8], [1 / 8], [1 / 8]])
@@ -53,7 +55,7 @@ class Pairs:
     """A field's values on both sides of a tile's matching, as channels. Pairs with an exception are left out."""
 
     def __init__(self, cloud: PointCloud, field: Continuous, matching: Matching) -> None:
-        self.method = field.method
+        self.method, self.allowed_loss = field.method, MOST_LOSS - _MARGIN - _TIE_MARGIN * matching.ties
         nearest, originals = field.values(cloud, matching.nearest), field.values(cloud, matching.originals)
         self.ordinary = field.is_ordinary(nearest)  # (M,)
         nearest[~self.ordinary] = 0

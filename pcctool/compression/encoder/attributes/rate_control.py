@@ -8,11 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcctool.compression.encoder.attributes.fidelity import MOST_LOSS
 from pcctool.compression.stream.attributes.continuous import STEPS_AN_OCTAVE
 
-_LOSS_LIMIT = MOST_LOSS - 0.03  # another program may choose otherwise between equally near points
-_LOSS_AIM, _GOOD_LOSS = MOST_LOSS - 0.06, MOST_LOSS - 0.1
+_TOLERANCE = 0.06  # the dB of the allowed loss that may stay unused
 FIRST_STEP = 3.5  # times the RMS error of copying
 _FINEST_OCTAVES = 5  # below the first step
 _SLOPES = 0.4, 1.3, 4.0  # the least, usual and greatest dB that an octave of the step loses
@@ -34,7 +32,7 @@ def _step_code(step: float) -> int:
     return (exponent - 2) * STEPS_AN_OCTAVE + round(2 * fraction * STEPS_AN_OCTAVE)
 
 
-def search(attempt: Callable[[int], Trial], copying_error: float) -> Trial | None:
+def search(attempt: Callable[[int], Trial], copying_error: float, allowed_loss: float) -> Trial | None:
     """Return the smallest of a few trials that is good enough, if any is. `attempt` takes a step's code."""
     code = _step_code(FIRST_STEP * copying_error)
     finest = code - _FINEST_OCTAVES * STEPS_AN_OCTAVE
@@ -42,9 +40,9 @@ def search(attempt: Callable[[int], Trial], copying_error: float) -> Trial | Non
     passed, failed = finest - 1, math.inf  # the codes between which the answer lies
     for number in range(1, _MOST_TRIALS + 1):
         trial = attempt(code)
-        if trial.loss <= _LOSS_LIMIT:
+        if trial.loss <= allowed_loss:
             passed, best = code, trial if best is None or len(trial.data) < len(best.data) else best
-            if trial.loss >= _GOOD_LOSS or len(trial.data) <= _NEGLIGIBLE_BYTES:
+            if trial.loss >= allowed_loss - _TOLERANCE or len(trial.data) <= _NEGLIGIBLE_BYTES:
                 break
         else:
             failed = code
@@ -53,6 +51,6 @@ def search(attempt: Callable[[int], Trial], copying_error: float) -> Trial | Non
         loss = min(max(trial.loss, -20), 20)
         if previous:
             slope = min(max((loss - previous[1]) * STEPS_AN_OCTAVE / (code - previous[0]), _SLOPES[0]), _SLOPES[2])
-        previous, octaves = (code, loss), min(max((_LOSS_AIM - loss) / slope, -2), 1.5)
+        previous, octaves = (code, loss), min(max((allowed_loss - _TOLERANCE / 2 - loss) / slope, -2), 1.5)
         code = int(min(max(code + round(octaves * STEPS_AN_OCTAVE), passed + 1), failed - 1))
     return best
