@@ -55,9 +55,8 @@ class Samples(NamedTuple):
     inputs: np.ndarray  # (S, INPUTS)
     lanes: np.ndarray  # (S, 6, NEAR): the differences of three channels, activity, gradient and nearness
     coefficients: np.ndarray  # (S, CHANNELS), less what the first channel's residual told
-    mean_errors: np.ndarray  # (S, CHANNELS)
     levels: np.ndarray  # (S, CHANNELS)
-    facts: np.ndarray  # (S, 4): the gain, the points, the channels, and how many splits this one stands for
+    facts: np.ndarray  # (S, 3): the gain, the channels, and how many splits this one stands for
 
 
 def train(scans: list[Path], output: Path, seconds: float, seed: int = 0) -> Iterator[float]:
@@ -129,25 +128,22 @@ def _draw(example: Example, model: Model, random: np.random.Generator) -> Sample
         inputs[:, :INPUTS],
         lanes[:, transform.DIFFERENCES : transform.NEARNESS + 1, :NEAR],
         coefficients[:, :CHANNELS],
-        (coding.means[nodes] - work.values[nodes])[:, :CHANNELS],
         levels,
-        np.column_stack([gains, counts[nodes], np.full(len(splits), work.channels), weights]).astype(np.float32),
+        np.column_stack([gains, np.full(len(splits), work.channels), weights]).astype(np.float32),
     )
 
 
 def _loss(layers: dict[str, torch.Tensor], *batch: torch.Tensor) -> torch.Tensor:
     """Return the squared error and the price of the bits, as `transform.predict` would bring them about."""
-    inputs, lanes, coefficients, mean_errors, levels, facts = batch
-    gains, counts, channels, weights = facts.T
+    inputs, lanes, coefficients, levels, facts = batch
+    gains, channels, weights = facts.T
     units = _dense(layers["second"], (inputs @ layers["first"]).relu()).relu()
-    mixes = _dense(layers["mixer"], units).view(-1, 3, LANES)[..., :NEAR]
-    differences, gradient, nearness = lanes[:, None, :CHANNELS], lanes[:, -2], lanes[:, -1]
-    shares = torch.stack([mixes[:, 0] * gradient + mixes[:, 1] * nearness, mixes[:, 2] * nearness], 1)
-    prediction, correction = (shares[:, :, None] * differences).sum(3).unbind(1)
+    factors = _dense(layers["mixer"], units).view(-1, 2, LANES)[..., :NEAR]
+    shares = (factors * lanes[:, -2:]).sum(1, keepdim=True)
+    prediction = (shares * lanes[:, :CHANNELS]).sum(2)
     missed = _KNEE * torch.log1p((coefficients - prediction * gains[:, None]).square() / _KNEE).sum(1)
-    shifted = counts * ((mean_errors - correction).square() - mean_errors.square()).sum(1)
     bits = _bits(_dense(layers["decisions"], units), levels, channels)
-    return (weights * (missed + shifted + quantiser.PRICE * bits)).mean()
+    return (weights * (missed + quantiser.PRICE * bits)).mean()
 
 
 def _dense(layer: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:

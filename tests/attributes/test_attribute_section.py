@@ -1,17 +1,22 @@
-"""The frozen side: the hierarchy's invariants, and forged sections, which are refused or decode harmlessly."""
+"""The hierarchy's invariants, forged sections, and the training of the network."""
 
+import itertools
 import os
 
 import numpy as np
 import pytest
 from painted_clouds import NORMAL, terrain, with_fields
+from safetensors.numpy import load_file
 from scipy.spatial import cKDTree
 
+import pcctool
+from pcctool.compression.encoder.attributes.quantiser import Pass
 from pcctool.compression.encoder.attributes.section import Points, encode_attributes
 from pcctool.compression.stream.attributes import weight_file
 from pcctool.compression.stream.attributes.hierarchy import COUNT, Hierarchy
 from pcctool.compression.stream.attributes.labels import Order
 from pcctool.compression.stream.attributes.parts import EXCEPTIONS, LABELS, NORMALS, SCALAR, read_attributes
+from pcctool.compression.stream.attributes.transform import Model
 from pcctool.compression.stream.schema import flat_columns
 from pcctool.compression.stream.wire import Writer
 from pcctool.errors import PcctoolError
@@ -99,3 +104,17 @@ def test_changed_weights_are_named(monkeypatch, tmp_path):
     monkeypatch.setattr(weight_file, "bundled_weights", lambda name: tmp_path / name)
     with pytest.raises(PcctoolError, match="missing or changed"):
         weight_file.load_model.__wrapped__(1)
+
+
+def test_the_network_learns_from_a_scan(tmp_path, monkeypatch):
+    from pcctool.training import attributes
+
+    monkeypatch.setattr(attributes, "EXAMPLES_A_ROUND", 4)
+    monkeypatch.setattr(attributes, "AIMS", [3])
+    cloud, weights = terrain(2000), tmp_path / "new.safetensors"
+    pcctool.write(cloud, tmp_path / "scan.ply")
+    losses = list(itertools.islice(attributes.train([tmp_path / "scan.ply"], weights, seconds=600), 3))
+    tree, values = Hierarchy.of(cloud.xyz), cloud.fields["red"][:, None] / 30
+    models = (Model.of(layers) for layers in (load_file(weights), attributes._first_layers(np.random.default_rng(0))))
+    trained, untrained = (len(Pass(tree, model, values).finish()[0]) for model in models)
+    assert np.isfinite(losses).all() and trained < 0.9 * untrained

@@ -13,7 +13,7 @@ TERRAIN = terrain()
 
 
 def has_donors(source, encoded, names, tolerances=0):
-    """Tell whether each decoded point has the values of one source point, within the error of the nearest's distance."""
+    """Tell whether each decoded point has the values of one source point that is about as near as any."""
     distances, rows = cKDTree(source.xyz).query(encoded.decoded.xyz, 17)
     same = (abs(stacked(source, names)[rows] - stacked(encoded.decoded, names)[:, None]) <= tolerances).all(axis=2)
     return (same & (distances <= distances[:, :1] + encoded.error * 1.0001)).any(axis=1).all()

@@ -145,6 +145,7 @@ def test_colours_that_paint_classes_are_not_mixed():
     cloud = with_fields(TERRAIN, **dict(zip(RGB, colours.T, strict=True)))
     decoded, _ = coded(cloud, 1)
     assert np.array_equal(stacked(decoded, RGB), colours[pairs(cloud, decoded)[1]])
+    assert Roles.of(with_fields(TERRAIN, intensity=TERRAIN.fields["intensity"] // 60)).continuous  # few, but noisy
 
 
 def test_tiles_keep_the_promise_on_any_number_of_threads(monkeypatch):

@@ -11,6 +11,7 @@ from pcctool.cloud import AXES, COLOUR, NORMAL_NAMES, PointCloud
 from pcctool.compression.stream.attributes import parts
 from pcctool.compression.stream.attributes.surface import dot
 from pcctool.compression.stream.columns.scales import to_bits
+from pcctool.ops.neighbours import NeighbourIndex
 
 # Names are compared in lower case, without separators or CloudCompare's prefix "scalar".
 _COLOURS = (COLOUR, ("r", "g", "b"), ("diffusered", "diffusegreen", "diffuseblue"))
@@ -19,7 +20,8 @@ _SCALARS = frozenset(
     | {"ambient", "nir", "nearir", "infrared", "curvature", "range"}
 )
 _TIMES = frozenset({"gpstime", "time", "timestamp", "t", "offsettime", "timeoffset", "scanangle"})
-_FEW_VALUES = 32  # a field with no more holds labels, whatever its name
+# A field holds labels, whatever its name, if it has so few values and so many points have their neighbour's.
+_FEW_VALUES, _COHERENT = 32, 0.6
 _LARGEST = 1e30  # a value beyond this is a marker, as FLT_MAX is
 _UNIT_TOLERANCE = 0.04  # of a normal's squared length
 _SAMPLE = 1 << 16
@@ -61,7 +63,7 @@ class Roles(NamedTuple):
         continuous: list[Continuous] = []
         copied: list[str] = []
         for field in _continuous_by_name(cloud, numbers):
-            if field.method != parts.NORMALS and all(_has_few_values(cloud.fields[name]) for name in field.names):
+            if field.method != parts.NORMALS and _paints_classes(cloud, field):
                 copied += field.names
             elif field.method == parts.SCALAR:
                 continuous.append(field._replace(markers=_markers(cloud.fields[field.names[0]])))
@@ -101,6 +103,16 @@ def _has_unit_vectors(cloud: PointCloud, field: Continuous) -> bool:
     sample = field.values(cloud, slice(None, None, len(cloud) // _SAMPLE + 1))
     present = np.count_nonzero(np.isfinite(sample).all(axis=1) & sample.any(axis=1))
     return cloud.fields[field.names[0]].dtype.kind == "f" and field.is_ordinary(sample).sum() >= 0.9 * present
+
+
+def _paints_classes(cloud: PointCloud, field: Continuous) -> bool:
+    """Tell classes, which come in patches, from a measurement that merely has few levels."""
+    if not all(_has_few_values(cloud.fields[name]) for name in field.names):
+        return False
+    xyz, sample = cloud.xyz, slice(None, None, len(cloud) // _SAMPLE + 1)
+    pairs = NeighbourIndex(xyz, 2).query(xyz[sample])[1]
+    bits = (to_bits(cloud.fields[name][pairs]) for name in field.names)
+    return bool(np.logical_and.reduce([pair[:, 0] == pair[:, -1] for pair in bits]).mean() >= _COHERENT)
 
 
 def _has_few_values(column: np.ndarray) -> bool:

@@ -1,8 +1,8 @@
 """The lossy coder of continuous fields: a Haar transform down the hierarchy, predicted by a small network.
 
 A split has one coefficient for each channel: the difference between its children's means, scaled to be orthonormal, as
-in RAHT. From the nodes around it, the network predicts the coefficient, a correction of the parent's mean, and the
-chances of what remains after rounding. Values are in units of the quantiser's step.
+in RAHT. From the nodes around it, the network predicts the coefficient, and the chances of what remains after rounding.
+Values are in units of the quantiser's step.
 """
 
 from __future__ import annotations
@@ -47,18 +47,19 @@ _ALONG, _ACROSS, _CLOSENESS, _SIZE, _CONTRAST, _CHROMA, _BUSY, INPUTS = (12 + NE
 NONZERO, NEGATIVE, BEYOND, DECISIONS = 0, 1, 2, 12
 CONTEXTS = 8
 _SIZE_CLASSES = 36
-# The rows of `Work.lanes`, each with a lane for every neighbour. Rows 4 to 7 hold differences of values.
-_X, _Y, _Z, _POINTS, DIFFERENCES, _ACTIVITIES, GRADIENT, NEARNESS, _SHARES = 0, 1, 2, 3, 4, 7, 8, 9, 10
-MIX_OUTPUTS = 3 * LANES
+# The rows of `Work.lanes`, each with a lane for every neighbour. DIFFERENCES has a row for every channel.
+_X, _Y, _Z, _POINTS, DIFFERENCES = range(5)
+_ACTIVITIES, GRADIENT, NEARNESS, _SHARES, _FACTORS = range(7, 12)
+MIX_OUTPUTS = 2 * LANES  # the two rows of _FACTORS, by which the network multiplies GRADIENT and NEARNESS
 # The rows of `Work.split`, each with a column for every channel.
-PREDICTION, CORRECTION, SLOPE, RESIDUAL, HINT = range(5)
+PREDICTION, SLOPE, RESIDUAL, HINT = range(4)
 SCALES = 12  # of nodes, by `scale_of`
 
 _NEAREST = (np.arange(LANES) < 4).astype(np.float32)
 _ROWS = np.arange(INPUTS)
 _TINY = f32(1e-6)
 _FARTHEST = 1e4  # squared distance, in squared distances of the nearest neighbours
-_LEARNING_RATE = 0.002
+_LEARNING_RATE = 0.003
 _SETTLED = ONE >> 9  # a decision that was predicted this well teaches nothing
 
 
@@ -111,7 +112,7 @@ class Work(NamedTuple):
         values[0, : len(root)], values[0, ACTIVITY] = (root / root_gain(tree)).clip(-LARGEST, LARGEST), 1
         inputs, units, lanes, split = (
             aligned(np.zeros(shape, np.float32))
-            for shape in (INPUTS + LANES, mlp.WORK, (_SHARES + 1, LANES), (HINT + 1, 4))
+            for shape in (INPUTS + LANES, mlp.WORK, (_FACTORS + 2, LANES), (HINT + 1, 4))
         )
         return cls(values, len(root), guide, inputs, units, lanes, split, np.zeros(CHANNELS, np.int64))
 
@@ -167,12 +168,14 @@ def predict(tree: Hierarchy, model: Model, work: Work, split: int) -> float:
 
     mlp.forward(model.weights, _ROWS, work.inputs, INPUTS, work.units)
     nearness, luma = _row(work, NEARNESS), _row(work, DIFFERENCES)
-    of_gradient, of_nearness, of_correction = _mix(model.mixer, work.units)
-    shares, smoothing = of_gradient * _row(work, GRADIENT) + of_nearness * nearness, of_correction * nearness
+    factors = load(model.mixer, mlp.NARROW * MIX_OUTPUTS, MIX_OUTPUTS)
+    for unit in range(mlp.NARROW):
+        factors += load(model.mixer, unit * MIX_OUTPUTS, MIX_OUTPUTS) * work.units[mlp.WIDE + unit]
+    store(lanes, _FACTORS * LANES, factors)
+    shares = _row(work, _FACTORS) * _row(work, GRADIENT) + _row(work, _FACTORS + 1) * nearness
     for channel in range(work.channels):
         differences = _row(work, DIFFERENCES + channel)
         work.split[PREDICTION, channel] = total(shares * differences) * gain
-        work.split[CORRECTION, channel] = total(smoothing * differences)
         if channel:  # how this channel has been following the first
             spread = total(nearness * luma * luma) * f32(1.5) + _TINY
             work.split[SLOPE, channel] = min(max(total(nearness * luma * differences) / spread, f32(-1)), f32(1))
@@ -207,23 +210,6 @@ def _take_hint(tree: Hierarchy, work: Work, split: int, gain: float) -> None:
 def _facing(normals: np.ndarray, node: int, side: Vector) -> Vector:
     normal = load(normals, 4 * node, 4)
     return normal * (f32(-1) if total(normal * side) < 0 else f32(1))
-
-
-@inlined
-def _mix(mixer: np.ndarray, units: np.ndarray) -> tuple[Vector, Vector, Vector]:
-    """Return the network's three factors for each neighbour."""
-    bias = mlp.NARROW * MIX_OUTPUTS
-    first, second, third = (
-        load(mixer, bias, LANES),
-        load(mixer, bias + LANES, LANES),
-        load(mixer, bias + 2 * LANES, LANES),
-    )
-    for unit in range(mlp.NARROW):
-        start, value = unit * MIX_OUTPUTS, units[mlp.WIDE + unit]
-        first += load(mixer, start, LANES) * value
-        second += load(mixer, start + LANES, LANES) * value
-        third += load(mixer, start + 2 * LANES, LANES) * value
-    return first, second, third
 
 
 @inlined
@@ -365,7 +351,7 @@ def divide(tree: Hierarchy, work: Work, split: int) -> None:
     """Give the children their values, once every channel is accepted."""
     node, first, second = unsigned(tree.parents[split]), unsigned(2 * split + 1), unsigned(2 * split + 2)
     gain, values = gain_of(tree, split), work.values
-    mean, coefficients = load(values, 4 * node, 4) + load(work.split, 4 * CORRECTION, 4), load(work.split, 0, 4)
+    mean, coefficients = load(values, 4 * node, 4), load(work.split, 4 * PREDICTION, 4)
     store(values, 4 * first, vmin(vmax(mean + coefficients * (gain / tree.centres[first, COUNT]), -LARGEST), LARGEST))
     store(values, 4 * second, vmin(vmax(mean - coefficients * (gain / tree.centres[second, COUNT]), -LARGEST), LARGEST))
     size = abs(work.levels[0]) + abs(work.levels[1]) + abs(work.levels[2])
