@@ -14,7 +14,8 @@ _LAG_MASK, _INFINITY_BITS = (1 << 13) - 1, 0x7FF << 52
 def find_stride(columns: list[np.ndarray]) -> int:
     """Return how many rows back the nearest point tends to lie, as it does for each laser of a LiDAR; else 3."""
     count = min(len(columns[0]), 3 * _MAX_STRIDE)
-    points = np.stack([column[(len(column) - count) // 2 :][:count] for column in columns], dtype=np.float64)
+    with np.errstate(invalid="ignore"):  # a signalling NaN
+        points = np.stack([column[(len(column) - count) // 2 :][:count] for column in columns], dtype=np.float64)
     votes = np.zeros(min(_MAX_STRIDE, count // 2) + 4, np.int64)
     _vote_for_strides(points, votes)
     return int(votes.argmax()) if votes.max() > _PROBES // 5 else 3

@@ -32,18 +32,18 @@ def encode_fast_cells(cells: np.ndarray, body_centred: bool) -> tuple[bytes, Gro
     _interleave(cells, keys.view(np.uint64))
     several_cubes = cells.max(initial=0) >> KEY_DEPTH > 0
     groups = group_rows(np.column_stack([cells >> KEY_DEPTH, keys]) if several_cubes else keys)
-    keys, starts = keys.take(groups.first).view(np.uint64), [0] if len(cells) else []
+    starts = [0] if len(cells) else []
     if several_cubes:
         starts += (np.flatnonzero(np.diff(cells[groups.first] >> KEY_DEPTH, axis=0).any(axis=1)) + 1).tolist()
 
     def encode(tile: slice) -> bytes:
-        writer = Writer()
-        for coordinate in cells[groups.first[tile.start]]:
+        writer, firsts = Writer(), groups.order.take(groups.starts[tile])
+        for coordinate in cells[firsts[0]]:
             writer.uint(coordinate >> KEY_DEPTH)
-        _write_tree(writer, keys[tile], body_centred)
+        _write_tree(writer, keys.take(firsts).view(np.uint64), body_centred)
         return Writer().uint(tile.stop - tile.start).blob(writer.getvalue()).getvalue()
 
-    tiles = [tile for start, stop in pairwise([*starts, len(keys)]) for tile in _tiles(start, stop)]
+    tiles = [tile for start, stop in pairwise([*starts, len(groups)]) for tile in _tiles(start, stop)]
     return bytes([body_centred]) + b"".join(in_parallel(encode, tiles)), groups
 
 

@@ -54,16 +54,20 @@ def in_octree(cloud: PointCloud, grid: Grid, options: Options) -> Coded:
         column -= start
     tree, groups = _code_cells(cells, grid, first, options.fast)
     kept = groups.first if options.merges else groups.order  # of the points that fit, in the order of decoding
-    cells, sources = cells.take(kept, axis=0), np.flatnonzero(fits)[kept] if len(strays) else kept
+    repeats, merged = groups.counts if len(groups) < len(kept) else None, groups if options.merges else None
+    del groups
+    for column in cells.T:  # in place, as a large cloud has no room for a copy
+        column[: len(kept)] = column[kept]
+    cells, sources = cells[: len(kept)], np.flatnonzero(fits)[kept] if len(strays) else kept
     others = [column.take(sources) for column in columns[3:]]
     writer = Writer().uint(OCTREE)
     for axis in grid.axes:
         axis.write(writer)
     writer.sint(first[0]).sint(first[1]).sint(first[2]).uint(len(cells)).blob(tree)
-    _write_contents(writer, groups.counts if len(groups) < len(cells) else None, others, cells, options.fast)
+    _write_contents(writer, repeats, others, cells, options.fast)
     write_table(writer, [column[strays] for column in columns], has_xyz=True, fast=options.fast)
 
-    points, sources = len(cells) + len(strays), np.concatenate([sources, strays])
+    points, sources = len(cells) + len(strays), np.concatenate([sources, strays]) if len(strays) else sources
     lists = {name: column.take(sources) for name, column in cloud.lists.items()}
     extras = replace(cloud, lists=lists, meta=cloud.meta_for(points))
     write_extras(writer, extras, options.fast)
@@ -71,8 +75,8 @@ def in_octree(cloud: PointCloud, grid: Grid, options: Options) -> Coded:
 
     def check(decoded: PointCloud) -> None:
         rows = np.empty(len(cloud), np.int64)
-        if options.merges:
-            rows[fits] = groups.of_row
+        if merged is not None:
+            rows[fits] = merged.of_row
         rows[sources] = np.arange(points)
         check_bound(cloud, decoded, rows, options)
 
@@ -105,10 +109,13 @@ def _code_cells(cells: np.ndarray, grid: Grid, first: np.ndarray, fast: bool) ->
     from pcctool.compression.encoder.octree import encode_cells
 
     groups, sensor = group_rows(cells), np.array([axis.positions(np.zeros(1))[0] for axis in grid.axes]) - first
-    tree, order = encode_cells(cells.take(groups.first, axis=0), sensor=sensor, body_centred=grid.body_centred)
+    distinct, cell_of = cells.take(groups.first, axis=0), groups.of_row
+    del groups
+    tree, order = encode_cells(distinct, sensor=sensor, body_centred=grid.body_centred)
+    del distinct
     rank = np.empty_like(order)
     rank[order] = np.arange(len(order))
-    return tree, group_rows(rank[groups.of_row])
+    return tree, group_rows(rank[cell_of])
 
 
 def _write_contents(
