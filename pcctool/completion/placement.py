@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pcctool.completion.options import Options
 from pcctool.ops.device import GPU_START_SECONDS
 
-_OTHER_SECONDS = 0.08  # finding an object's frame and finishing its surface, which stay on the CPU
+_OTHER_SECONDS = 0.07  # finding an object's frame and finishing its surface, which stay on the CPU
 
 
 class Demand(NamedTuple):
@@ -25,7 +25,7 @@ class Demand(NamedTuple):
         return with_gpu < scans * (self.seconds + _OTHER_SECONDS) / cores and seems_to_have_gpu()
 
 
-COMPACT, FULL_SIZE = Demand(0.09, 8, 4), Demand(0.3, 1, 1)
+COMPACT, FULL_SIZE = Demand(0.12, 8, 4), Demand(0.3, 1, 1)
 
 
 def gpu_demand(options: Options, scans: int, cores: int) -> Demand | None:

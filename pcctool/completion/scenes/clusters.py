@@ -9,7 +9,7 @@ from pcctool.ops.neighbours import median_spacing, nearest
 _LINKS = 20
 _CELLS_ACROSS = 60
 _SEPARATE_SHARE = 0.1  # of a scan's area, for a part of it to be an object of its own
-_SEPARATE_GAP = 0.2  # between two such parts, in diagonals of the larger; one object's parts hide each other by less
+_SEPARATE_GAP, _HIDDEN_GAP = 0.2, 0.7  # between two such parts, in diagonals of the larger
 
 
 def components(points: np.ndarray, link: np.ndarray | float) -> np.ndarray:
@@ -27,12 +27,13 @@ def members(labels: np.ndarray) -> list[np.ndarray]:
     return np.split(rows[groups.order], groups.starts[1:-1]) if len(rows) else []
 
 
-def separate_objects(points: np.ndarray) -> list[np.ndarray]:
+def separate_objects(points: np.ndarray, sensor: np.ndarray | None) -> list[np.ndarray]:
     """Return the rows of each object in a scan with no floor: one, unless wide gaps part solid-looking pieces."""
     size = np.linalg.norm(np.ptp(points, axis=0))
     cells = group_by_cell(points, size / _CELLS_ACROSS)
     centres = points[cells.first]
-    pieces = members(components(centres, max(2.5 * size / _CELLS_ACROSS, 4 * median_spacing(centres, 500))))
+    link = max(2.5 * size / _CELLS_ACROSS, 4 * median_spacing(centres, 500))
+    pieces = members(components(centres, link))
     large = [centres[rows] for rows in pieces if len(rows) > max(_SEPARATE_SHARE * len(centres), _LINKS)]
     if len(large) < 2:
         return [np.arange(len(points))]
@@ -40,4 +41,9 @@ def separate_objects(points: np.ndarray) -> list[np.ndarray]:
     between = np.array([gaps[:, own == 0].min(axis=1) for own in gaps])
     sizes = np.array([np.linalg.norm(np.ptp(piece, axis=0)) for piece in large])
     joined = between < _SEPARATE_GAP * np.maximum.outer(sizes, sizes)
+    if sensor is not None:  # pieces that touch in the picture may be joined by what the nearer one hides
+        reach = np.linalg.norm(centres.mean(axis=0) - sensor)
+        pictured = [reach * (piece - sensor) / np.linalg.norm(piece - sensor, axis=1, keepdims=True) for piece in large]
+        touching = np.array([[nearest(a, b)[0].min() < link for a in pictured] for b in pictured])
+        joined |= touching & (between < _HIDDEN_GAP * np.maximum.outer(sizes, sizes))
     return members(sparse.csgraph.connected_components(joined, directed=False)[1][gaps.argmin(axis=0)][cells.of_row])

@@ -43,7 +43,7 @@ def find_objects(
     verdict = options.scene
     if verdict is None:
         verdict = False if options.label else recognise(scan)
-    apart = [] if options.scene is False or options.label else separate_objects(points)
+    apart = [] if options.scene is False or options.label else separate_objects(points, sensor)
     if verdict is not False:
         rays = scene_rays(points, sensor)
         layout = lay_out(source.xyz, trusted, rays, options.up, source.rng)

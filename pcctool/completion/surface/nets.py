@@ -9,6 +9,7 @@ import itertools
 import numpy as np
 
 from pcctool.completion.surface.mesh import Mesh
+from pcctool.ops.cells import group_rows
 
 _CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
 _CLEARANCE = 0.02  # cells between a crossing and a lattice vertex, which keeps the mesh's vertices apart
@@ -40,7 +41,8 @@ def make_well_composed(distances: np.ndarray) -> None:
         outside = np.where((values < 0) | on_border, np.inf, values)[critical]
         added = corners[critical][np.arange(len(outside)), outside.argmin(axis=1)]
         distances[tuple(added.T)] = _BARELY_INSIDE
-        cells = np.unique((added[:, None] - _CORNERS).reshape(-1, 3).clip(0, last), axis=0)
+        cells = (added[:, None] - _CORNERS).reshape(-1, 3)
+        cells = cells[group_rows(cells).first]
 
 
 def surface_net(distances: np.ndarray) -> Mesh:

@@ -1,19 +1,18 @@
 """From the network's distances to a solid that agrees with the scan, has some thickness everywhere, and no crumbs."""
 
 import numpy as np
-from scipy import ndimage
 
 from pcctool.completion.surface.field import PERCENT, interpolated, slopes
 from pcctool.completion.surface.nets import make_well_composed
+from pcctool.completion.surface.parts import fill_cavities, sort_out_parts
 from pcctool.runtime.jit import jit
 
 HALF_THICKNESS = 0.6  # of the thinnest part, which the lattice must not let through
-_VALLEY = 0.8 * PERCENT  # where distances fall to this without reaching zero, there is a thin part
+_VALLEY = 1.4 * PERCENT  # where distances fall to this without reaching zero, there is a thin part
 _MISFIT = 2.0 * PERCENT  # a point farther than this from the predicted surface is of something else, such as a seat
 _REACHES = (3.0, 1.5)  # over which a point's misfit moves the surface, in each round
 _PRIOR = 0.05  # the weight of the network's surface beside that of a measured one
 _BACKING = 0.9  # radius of the ball of solid behind each measured point
-_CRUMB = 0.02  # of the measured points, or of the largest part's volume
 _BORDER = 2
 
 
@@ -32,9 +31,9 @@ def solid_from(distances: np.ndarray, points: np.ndarray, facing: np.ndarray) ->
         border = np.moveaxis(distances, axis, 0)
         for plane in (*range(_BORDER), *range(-_BORDER, 0)):
             np.maximum(border[plane], 0.5, out=border[plane])
-    _remove_crumbs(distances, behind)
+    _add_balls(distances, sort_out_parts(distances, behind), _BACKING)
     make_well_composed(distances)
-    _fill_cavities(distances)
+    fill_cavities(distances)
     return distances
 
 
@@ -87,19 +86,3 @@ def _add_balls(distances: np.ndarray, centres: np.ndarray, radius: float) -> Non
                 for z in range(int(pz) - 1, int(pz) + 3):
                     ball = np.sqrt((x - px) ** 2 + (y - py) ** 2 + (z - pz) ** 2) - radius
                     distances[x, y, z] = min(distances[x, y, z], ball)
-
-
-def _remove_crumbs(distances: np.ndarray, points: np.ndarray) -> None:
-    """Keep the parts that are large, or hold a fair share of the measured points."""
-    parts, count = ndimage.label(distances < 0, np.ones((3, 3, 3)))
-    if count > 1:
-        volumes = np.bincount(parts.ravel())[1:]
-        measured = np.bincount(parts[tuple(np.rint(points).astype(int).T)], minlength=count + 1)[1:]
-        kept = (volumes >= _CRUMB * volumes.max()) | (measured > _CRUMB * len(points))
-        distances[np.append(False, ~kept)[parts]] = 0.5
-
-
-def _fill_cavities(distances: np.ndarray) -> None:
-    spaces, count = ndimage.label(distances >= 0)
-    if count > 1:
-        distances[spaces > 1] = -0.5  # the first is the one that holds the border
