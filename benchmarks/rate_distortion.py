@@ -10,10 +10,10 @@ from __future__ import annotations
 import argparse
 import csv
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from safetensors.numpy import save_file
@@ -35,7 +35,7 @@ DENSITY_RADIUS = 4  # spacings, as in `pcctool compare`
 class Result(NamedTuple):
     error: float  # D1, in spacings
     bits: float  # per point
-    ratio: float  # bytes over G-PCC's at the same error; NaN beyond its curve
+    ratio: float  # bytes over G-PCC's at the same error, by the better of octree and Trisoup; NaN beyond both curves
 
 
 class Row(NamedTuple):
@@ -45,13 +45,15 @@ class Row(NamedTuple):
     without_latents: Result
     density: float
     grid_density: float
-    speeds: tuple[float, float, float]  # points a second: encoding, decoding, and decoding with the scan's fields
+    speeds: tuple[float, float]  # points a second, encoding and decoding
 
 
 def peer_curve(scan: str, peer: str) -> np.ndarray:
     """Return a peer's errors, ascending, and its bits per point."""
     rows = [row for row in PEERS if (row["scan"], row["peer"]) == (scan, peer)]
-    return np.array(sorted((float(row["d1_over_spacing"]), float(row["bits_per_point"])) for row in rows)).T
+    return (
+        np.array(sorted((float(row["d1_over_spacing"]), float(row["bits_per_point"])) for row in rows)).reshape(-1, 2).T
+    )
 
 
 def round_trip(scan: str, xyz: np.ndarray, quality: int, weights: Path | None) -> tuple[Result, Match]:
@@ -59,7 +61,8 @@ def round_trip(scan: str, xyz: np.ndarray, quality: int, weights: Path | None) -
     decoded = compression.decode(data, weights=weights)
     match = Match.of(xyz, decoded.xyz)
     error, bits = np.sqrt(match.d1_error()) / median_spacing(xyz), 8 * len(data) / len(xyz)
-    theirs = np.exp(np.interp(np.log(error), *np.log(peer_curve(scan, "G-PCC")), left=np.nan, right=np.nan))
+    curves = [np.log(curve) for peer in ("G-PCC", "Trisoup") if (curve := peer_curve(scan, peer)).size]
+    theirs = np.exp(np.fmin.reduce([np.interp(np.log(error), *curve, left=np.nan, right=np.nan) for curve in curves]))
     return Result(error, bits, bits / theirs), match
 
 
@@ -78,11 +81,10 @@ def voxel_grid(xyz: np.ndarray, bits: float, step: float) -> np.ndarray:
     return centres
 
 
-def speeds(cloud: pcctool.PointCloud, quality: int) -> tuple[float, float, float]:
-    streams, whole = [], compression.encode(cloud, quality=quality)
+def speeds(cloud: pcctool.PointCloud, quality: int) -> tuple[float, float]:
+    streams = []
     encoding = time_call(lambda: streams.append(compression.encode(cloud, quality=quality, geometry_only=True)))
-    geometry, fields = (time_call(partial(compression.decode, data)) for data in (streams[0], whole))
-    return len(cloud) / encoding.seconds, len(cloud) / geometry.seconds, len(cloud) / fields.seconds
+    return len(cloud) / encoding.seconds, len(cloud) / time_call(partial(compression.decode, streams[0])).seconds
 
 
 def silenced(quality: int, folder: Path) -> Path:
@@ -104,7 +106,7 @@ def measure(path: Path, folder: Path) -> Iterator[Row]:
         yield Row(path.stem, quality, ours, without_latents, density, grid_density, speeds(cloud, quality))
 
 
-def print_table(title: str, rows: list[Row], value: Callable[[Row], float], digits: int) -> None:
+def print_table(title: str, rows: Sequence[Any], value: Callable[[Any], float], digits: int) -> None:
     """Print a value by scan and quality, with geometric means."""
     scans = list(dict.fromkeys(row.scan for row in rows))
     logs = np.log([value(row) for row in rows]).reshape(len(scans), len(AIMS))
@@ -122,7 +124,7 @@ def plot(rows: list[Row], output: Path) -> None:
     figure = Figure(figsize=(13, 3.1 * -(-len(scans) // 4)), layout="constrained")
     for axes, scan in zip(figure.subplots(-(-len(scans) // 4), 4).flat, scans, strict=False):
         own = [row for row in rows if row.scan == scan]
-        for peer, colour in (("Draco", "tab:gray"), ("G-PCC", "tab:orange")):
+        for peer, colour in (("Draco", "tab:gray"), ("G-PCC", "tab:orange"), ("Trisoup", "tab:red")):
             errors, bits = peer_curve(scan, peer)
             axes.loglog(bits[errors > 0.4], errors[errors > 0.4], "s-", color=colour, label=peer, markersize=4)
         for label, line, results in (
@@ -138,7 +140,7 @@ def plot(rows: list[Row], output: Path) -> None:
         axes.grid(alpha=0.3)
     figure.supxlabel("bits per point")
     figure.supylabel("D1 error / point spacing")
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
     figure.savefig(output, dpi=90)
 
 
@@ -160,7 +162,6 @@ def main() -> None:
     print_table("Density error of a voxel grid of equal size", rows, lambda row: row.grid_density, 2)
     print_table("Encoding, 1,000 points a second", rows, lambda row: row.speeds[0] / 1000, 0)
     print_table("Decoding, 1,000 points a second", rows, lambda row: row.speeds[1] / 1000, 0)
-    print_table("The same with the scan's fields", rows, lambda row: row.speeds[2] / 1000, 0)
     plot(rows, arguments.output)
 
 
