@@ -26,7 +26,7 @@ from pcctool.compression.stream.octree.models import FULL, QUICK, Model
 from pcctool.compression.stream.rangecoder import Coder
 from pcctool.formats import read
 from pcctool.ops.cells import group_rows
-from pcctool.ops.neighbours import median_spacing
+from pcctool.ops.neighbours import distinct_rows, median_spacing
 from pcctool.runtime.arrays import aligned
 from pcctool.runtime.lanes import kernel
 
@@ -75,7 +75,8 @@ def train(scans: list[Path], output: Path, seconds: float, seed: int = 0, model:
 
 
 def _with_spacing(xyz: np.ndarray) -> tuple[np.ndarray, float]:
-    xyz = np.unique(xyz[np.isfinite(xyz).all(axis=1)], axis=0)
+    xyz = xyz[np.isfinite(xyz).all(axis=1)]
+    xyz = xyz[distinct_rows(xyz)]
     return xyz, median_spacing(xyz, 2000)
 
 
