@@ -39,14 +39,14 @@ def test_golden_streams_decode_to_the_same_bits(name):
     assert fingerprint(decode((GOLDEN / name).read_bytes())) == EXPECTED[name]
 
 
-def test_golden_streams_decode_alike_on_a_plain_processor_without_torch(tmp_path):
+def test_golden_streams_decode_alike_on_a_plain_processor_without_torch():
     """Compiles for the oldest processor of this architecture: narrower vectors, no fused multiply-add."""
     script = (
         "import sys, pathlib, pcctool, coded_clouds;"
         "print(*(coded_clouds.fingerprint(pcctool.decode(pathlib.Path(p).read_bytes())) for p in sys.argv[1:]));"
         "assert 'torch' not in sys.modules"
     )
-    settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
+    settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}  # the cache keeps each processor's code apart
     command = [sys.executable, "-c", script, *(str(GOLDEN / name) for name in ORDINARY)]
     run = subprocess.run(command, cwd=GOLDEN.parent, env=os.environ | settings, capture_output=True, text=True)
     assert (run.stdout.split(), run.returncode) == (list(ORDINARY.values()), 0), run.stderr

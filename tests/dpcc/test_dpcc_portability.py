@@ -67,10 +67,10 @@ def test_threads_and_flushed_denormals_change_nothing(monkeypatch, threads):
         torch.set_flush_denormal(False)
 
 
-def test_another_processor_and_a_perturbed_maths_library_change_nothing(tmp_path):
+def test_another_processor_and_a_perturbed_maths_library_change_nothing():
     """Numba compiles for a processor without AVX or FMA, and NumPy leaves its SIMD code unused."""
     simd = " ".join(np.show_config("dicts")["SIMD Extensions"].get("found", []))
-    other = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path), "NPY_DISABLE_CPU_FEATURES": simd}
+    other = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NPY_DISABLE_CPU_FEATURES": simd}
     names = "tiles-q4.pcc", "narrow-sweep-q5.pcc", "narrow-camera-q5.pcc"
     command = [sys.executable, "-c", PERTURBED, *(GOLDEN / name for name in names)]
     run = subprocess.run(command, env=os.environ | other, capture_output=True, text=True)

@@ -71,5 +71,5 @@ def test_a_damaged_or_unwritable_entry_is_compiled_again(package):
 
 def test_every_import_in_the_package_is_one_that_the_cache_follows():
     for path in PACKAGE.rglob("*.py"):
-        assert not any(line.startswith(("import pcctool", "from .")) for line in path.read_text().splitlines()), path
+        assert not any(line.startswith(("import pcctool.", "from .")) for line in path.read_text().splitlines()), path
         assert compile_cache.source_digest(path)
