@@ -29,7 +29,6 @@ from pcctool.ops.cells import group_rows
 from pcctool.ops.neighbours import median_spacing
 
 PEERS = list(csv.DictReader(Path(__file__).with_name("rate_distortion_peers.csv").read_text().splitlines()))
-DENSITY_RADIUS = 4  # spacings, as in `pcctool compare`
 
 
 class Result(NamedTuple):
@@ -56,14 +55,14 @@ def peer_curve(scan: str, peer: str) -> np.ndarray:
     )
 
 
-def round_trip(scan: str, xyz: np.ndarray, quality: int, weights: Path | None) -> tuple[Result, Match]:
+def round_trip(scan: str, xyz: np.ndarray, quality: int, weights: Path | None) -> tuple[Result, np.ndarray]:
     data = compression.encode(xyz, quality=quality, weights=weights)
     decoded = compression.decode(data, weights=weights)
     match = Match.of(xyz, decoded.xyz)
     error, bits = np.sqrt(match.d1_error()) / median_spacing(xyz), 8 * len(data) / len(xyz)
     curves = [np.log(curve) for peer in ("G-PCC", "Trisoup") if (curve := peer_curve(scan, peer)).size]
-    theirs = np.exp(np.fmin.reduce([np.interp(np.log(error), *curve, left=np.nan, right=np.nan) for curve in curves]))
-    return Result(error, bits, bits / theirs), match
+    theirs = np.exp(np.fmin.reduce([np.interp(np.log(error), xs, ys, np.nan, np.nan) for xs, ys in curves]))
+    return Result(error, bits, bits / theirs), decoded.xyz
 
 
 def voxel_grid(xyz: np.ndarray, bits: float, step: float) -> np.ndarray:
@@ -99,9 +98,9 @@ def measure(path: Path, folder: Path) -> Iterator[Row]:
     xyz = cloud.xyz
     spacing = median_spacing(xyz)
     for quality, aim in AIMS.items():
-        ours, match = round_trip(path.stem, xyz, quality, None)
-        grid = Match.of(xyz, voxel_grid(xyz, ours.bits, 3.5 * aim * spacing))
-        density, grid_density = (pair.density(DENSITY_RADIUS * spacing).counts for pair in (match, grid))
+        ours, decoded = round_trip(path.stem, xyz, quality, None)
+        grid = voxel_grid(xyz, ours.bits, 3.5 * aim * spacing)
+        density, grid_density = (pcctool.compare(xyz, other).density_counts or 0.0 for other in (decoded, grid))
         without_latents = round_trip(path.stem, xyz, quality, silenced(quality, folder))[0]
         yield Row(path.stem, quality, ours, without_latents, density, grid_density, speeds(cloud, quality))
 

@@ -137,6 +137,7 @@ def test_fields_are_known_by_name_type_and_values():
     scalars = [("nx",), ("ny",), ("nz",), ("scalar_Intensity",)]  # these normals are no unit vectors
     assert [field.names for field in roles.continuous] == [("R", "G", "B"), *scalars]
     assert (roles.copied, roles.labels) == (["reflectance"], ["object", "signal", "range", "GpsTime"])
+    assert Roles.of(with_fields(TERRAIN, t=smooth)).times and not Roles.of(with_fields(TERRAIN, s=few, t=smooth)).times
 
 
 def test_colours_that_paint_classes_are_not_mixed():

@@ -69,7 +69,8 @@ class Roles(NamedTuple):
                 continuous.append(field._replace(markers=_markers(cloud.fields[field.names[0]])))
             else:
                 continuous.append(field)
-        times = [name for name in numbers if _plain(name) in _TIMES and not _has_few_values(cloud.fields[name])]
+        time_names = _TIMES - {"t"} if "s" in cloud.fields else _TIMES  # s and t are PLY's texture coordinates
+        times = [name for name in numbers if _plain(name) in time_names and not _has_few_values(cloud.fields[name])]
         taken = {*copied, *times, *(name for field in continuous for name in field.names)}
         return cls(continuous, copied, [name for name in names if name not in taken] + times, times)
 
