@@ -94,7 +94,7 @@ def _examples(cloud: PointCloud) -> Iterator[Example]:
     fields = Roles.of(cloud).continuous
     for quality in AIMS if fields else ():
         xyz = encode_geometry(cloud.xyz, quality, None).xyz
-        matching = match_tiles(cloud.xyz, xyz, [np.arange(len(xyz))])[0]
+        matching = match_tiles(cloud, xyz, [np.arange(len(xyz))])[0]
         for field in fields:
             pairs = Pairs(cloud, field, matching)
             if pairs.copying:

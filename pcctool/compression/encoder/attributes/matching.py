@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
+from pcctool.cloud import AXES, PointCloud
+from pcctool.compression.encoder.dpcc.rate_control import Rounding
 from pcctool.ops.neighbours import NeighbourIndex
 
-_QUERIES_AT_ONCE = 1 << 21  # bounds the memory of a search
+_QUERIES_AT_ONCE = 1 << 20  # bounds the memory of a search
 _TIE_SAMPLE, _ALMOST_ONE = 4096, 1.00001
 
 
@@ -24,18 +27,22 @@ class Matching(NamedTuple):
 
 def nearest_rows(points: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """Return, as int32, the row of the nearest reference point to each of (N, 3) points."""
-    return _search(NeighbourIndex(reference), points)
+    return _search(NeighbourIndex(reference), (points[rows] for rows in _chunks(len(points))))
 
 
-def _search(index: NeighbourIndex, points: np.ndarray) -> np.ndarray:
-    chunks = np.array_split(points, len(points) // _QUERIES_AT_ONCE + 1)
-    return np.concatenate([index.query(chunk, 1)[1][:, 0].astype(np.int32) for chunk in chunks])
+def positions(cloud: PointCloud, rows: np.ndarray | slice) -> np.ndarray:
+    """Return the (N, 3) float64 coordinates of some rows."""
+    return np.stack([cloud.fields[axis][rows] for axis in AXES], axis=1, dtype=np.float64)
 
 
-def match_tiles(original: np.ndarray, decoded: np.ndarray, tiles: list[np.ndarray]) -> list[Matching]:
-    """Return the pairs of each tile of the decoded points. Both clouds are (N, 3)."""
-    back, index = nearest_rows(decoded, original), NeighbourIndex(decoded, 2)
-    onward, distances = _search(index, original), index.query(original[:: len(original) // _TIE_SAMPLE + 1])[0]
+def match_tiles(
+    original: PointCloud, decoded: np.ndarray, tiles: list[np.ndarray], stored: Rounding = np.asarray
+) -> list[Matching]:
+    """Return the pairs of each tile of (M, 3) decoded points, as `stored`. Memory holds one further cloud at a time."""
+    back = _search(NeighbourIndex(original.xyz), (stored(decoded[rows]) for rows in _chunks(len(decoded))))
+    index = NeighbourIndex(np.concatenate([stored(decoded[rows]) for rows in _chunks(len(decoded))]), 2)
+    onward = _search(index, (positions(original, rows) for rows in _chunks(len(original))))
+    distances = index.query(positions(original, slice(None, None, len(original) // _TIE_SAMPLE + 1)))[0]
     ties = float(np.mean(distances[:, -1] <= distances[:, 0] * _ALMOST_ONE))
     del index
     tile_of, place_of = np.empty(len(decoded), np.min_scalar_type(len(tiles))), np.empty(len(decoded), np.int32)
@@ -47,3 +54,11 @@ def match_tiles(original: np.ndarray, decoded: np.ndarray, tiles: list[np.ndarra
     return [
         Matching(rows, back[rows], own, place_of[onward[own]], ties) for rows, own in zip(tiles, members, strict=True)
     ]
+
+
+def _chunks(count: int) -> list[slice]:
+    return [slice(start, start + _QUERIES_AT_ONCE) for start in range(0, count, _QUERIES_AT_ONCE)]
+
+
+def _search(index: NeighbourIndex, chunks: Iterable[np.ndarray]) -> np.ndarray:
+    return np.concatenate([index.query(chunk, 1)[1][:, 0].astype(np.int32) for chunk in chunks])

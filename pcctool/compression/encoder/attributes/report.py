@@ -36,7 +36,7 @@ def check_fidelity(
     if not fields:
         return
     xyz, reported = decoded.xyz, {report.names: report.psnr for report in reports}
-    matchings = match_tiles(source.xyz, xyz, tiles.split(xyz, 1 << TILE_BITS))
+    matchings = match_tiles(source, xyz, tiles.split(xyz, 1 << TILE_BITS))
     for field in fields:
         errors = Errors.total(Pairs(source, field, m).errors(field.values(decoded, m.rows)) for m in matchings)
         psnr, claimed = errors.psnrs(peak_of(source, field))[0], reported[field.names]

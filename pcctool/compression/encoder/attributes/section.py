@@ -14,7 +14,7 @@ from pcctool.compression.encoder.attributes import copies
 from pcctool.compression.encoder.attributes.continuous import encode_continuous
 from pcctool.compression.encoder.attributes.donors import Pool, choose_donors
 from pcctool.compression.encoder.attributes.fidelity import Errors, Pairs
-from pcctool.compression.encoder.attributes.matching import Matching, match_tiles
+from pcctool.compression.encoder.attributes.matching import Matching, match_tiles, positions
 from pcctool.compression.encoder.attributes.report import TILE_BITS, peak_of
 from pcctool.compression.encoder.attributes.roles import Continuous, Roles
 from pcctool.compression.encoder.attributes.times import Clock
@@ -60,7 +60,7 @@ class _Written(NamedTuple):
 def encode_attributes(cloud: PointCloud, points: Points) -> Attributes:
     """Code all fields but x, y and z."""
     rows = [tile.astype(np.int32) for tile in tiles.split(points.xyz, 1 << TILE_BITS)]
-    matchings = match_tiles(cloud.xyz, points.stored(points.xyz), rows)
+    matchings = match_tiles(cloud, points.xyz, rows, points.stored)
     encoder = _Encoder(cloud, points)
     by_tile = tiles.in_parallel(encoder.encode_tile, matchings)
     writer = Writer().uint(MODEL).uint(TILE_BITS)
@@ -169,10 +169,11 @@ class _Encoder:
                 return matching.nearest
             values.append((column + used).astype(np.int32))
             used += len(palette)
-        xyz = np.stack([self.cloud.fields[axis][rows] for axis in AXES], axis=1, dtype=np.float64)
         nearest, originals = np.split(places, [len(matching.rows)])
         labels = len(numbers) - len(self.clocks)
-        pool = Pool(xyz, np.stack(values, axis=1), labels, nearest, originals, matching.stand_ins)
+        pool = Pool(
+            positions(self.cloud, rows), np.stack(values, axis=1), labels, nearest, originals, matching.stand_ins
+        )
         decoded = self.points.stored(self.points.xyz.take(matching.rows, axis=0))
         return rows[choose_donors(pool, decoded, tile.order(), self.points.quality, self.points.error)]
 

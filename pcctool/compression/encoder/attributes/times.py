@@ -10,6 +10,7 @@ import numpy as np
 from pcctool.compression.encoder.dpcc.rate_control import AIMS
 
 _QUANTILES = 256
+_LONGEST_LINE = 512  # points; a larger survey has more strips, not longer lines
 _SAMPLE = 1 << 18
 
 
@@ -22,14 +23,15 @@ class Clock(NamedTuple):
 
     @classmethod
     def of(cls, column: np.ndarray, quality: int) -> Clock:
-        """A scan of N points has about sqrt(N) lines. Pauses, as between flights, do not count towards its duration."""
+        """A scan of N points has lines of about sqrt(N). Pauses, as between flights, do not count as its time."""
         finite = column[np.isfinite(column)]
         if not len(finite):
             return cls(0.0, column[0], column[0])
         sample = np.sort(finite[:: len(finite) // _SAMPLE + 1]).astype(np.float64)
         with np.errstate(over="ignore"):
             gaps = np.diff(sample[np.arange(_QUANTILES + 1) * (len(sample) - 1) // _QUANTILES])
-        wanted = AIMS[quality] * _QUANTILES * float(np.sort(gaps)[_QUANTILES // 2]) / math.sqrt(len(finite))
+        per_point = _QUANTILES * float(np.sort(gaps)[_QUANTILES // 2]) / len(finite)
+        wanted = AIMS[quality] * per_point * min(math.sqrt(len(finite)), _LONGEST_LINE)
         wanted = min(wanted, (float(finite.max()) - float(finite.min())) / 100)
         usable = (0 if column.dtype.kind == "f" else 1) < wanted < 1e300
         return cls(math.ldexp(0.5, math.frexp(wanted)[1]) if usable else 0.0, finite.min(), finite.max())
