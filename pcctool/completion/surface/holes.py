@@ -44,11 +44,12 @@ class Coverage:
         Points are `widest` apart at most, also between those of a sparser scan, unless that is nearly whole.
         """
         normals = vertex_normals(mesh)
-        gaps, rows = self._gaps(Samples(mesh.vertices, normals))
+        gaps = self._gaps(Samples(mesh.vertices, normals))[0]
         lacking = np.mean(gaps > _HOLE * self.spacing)
         whole = not self.one_view and lacking < _NEARLY_WHOLE and len(self.measured) >= _LEAST_WHOLE
-        spacing = self.spacing if whole else min(self.spacing, widest)
-        open_faces = mesh.faces[gaps[mesh.faces].max(axis=1) > max(spacing - edge / 2, _RIM * spacing)]
+        spacing, widest_cover = (self.spacing, np.inf) if whole else (min(self.spacing, widest), _WIDEST_COVER)
+        cover = min(_HOLE * self.spacing, widest_cover)
+        open_faces = _around(mesh.faces, gaps > max(cover - edge / 2, 0.75 * cover), int(cover / edge) + 1)
         spacing = max(spacing, edge * np.sqrt(len(open_faces) / 2 / MOST_POINTS) / _RASTER)
         samples = rasterised(Mesh(mesh.vertices, open_faces), normals, _RASTER * spacing, rng)
 
@@ -57,7 +58,7 @@ class Coverage:
         samples, gaps, rows = samples.take(free), gaps[free], rows[free]
         rim, of_sample = np.unique(rows, return_inverse=True)
         covers = _HOLE * self._spacings(rim).clip(self.spacing, 2 * self.spacing)[of_sample]
-        samples = samples.take(_opened(samples.points, gaps, covers if whole else covers.clip(max=_WIDEST_COVER)))
+        samples = samples.take(_opened(samples.points, gaps, covers.clip(max=widest_cover)))
         if len(self.generated):
             cover = max(_GENERATED_COVER, _HOLE * spacing)
             samples = samples.take(nearest(samples.points, self.generated)[0][:, 0] > cover)
@@ -74,12 +75,19 @@ class Coverage:
         return np.sqrt((distances**2 - forgiven).clip(min=0)), rows
 
 
+def _around(faces: np.ndarray, chosen: np.ndarray, rings: int) -> np.ndarray:
+    """Return the faces within so many rings of the `chosen` vertices, which are marked in place."""
+    for _ in range(rings):
+        near = faces[chosen[faces[:, 0]] | chosen[faces[:, 1]] | chosen[faces[:, 2]]]
+        chosen[near] = True
+    return near
+
+
 def _opened(points: np.ndarray, gaps: np.ndarray, covers: np.ndarray) -> np.ndarray:
     """Choose the points of holes, right up to their rims, but not those in the chinks between measured points."""
     kept = gaps > covers
     if kept.any() and not kept.all():
-        middles = points[kept & (gaps < 2.5 * covers)] if (gaps[kept] < 2.5 * covers[kept]).any() else points[kept]
-        kept[~kept] = nearest(points[~kept], middles)[0][:, 0] < covers[~kept]
+        kept[~kept] = nearest(points[~kept], points[kept])[0][:, 0] < covers[~kept]
     return kept
 
 
