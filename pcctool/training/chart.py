@@ -32,7 +32,7 @@ def run_picture(validation: Validation, kept: Trial) -> Image.Image:
 
 
 def _cloud(result: Completed) -> PointCloud:
-    generated = np.repeat(np.uint8([0, 1]), [len(result.kept), len(result.new)])
+    generated = np.repeat(np.array([0, 1], np.uint8), [len(result.kept), len(result.new)])
     return PointCloud.from_xyz(np.concatenate(result), generated=generated)
 
 

@@ -105,7 +105,7 @@ def _chances_on_road(labels: list[str | None]) -> np.ndarray:
 
 
 def _paired_example(subjects: Sequence[Subject], rng: np.random.Generator) -> Example | None:
-    subject = subjects[rng.integers(len(subjects))]
+    subject = subjects[int(rng.integers(len(subjects)))]
     if (seen := subject.measurement(rng)) is None:
         return None
     outline, stretch = subject.whole(rng), np.exp(rng.normal(0, _PAIR_STRETCH, 3))

@@ -25,7 +25,7 @@ from pcctool.training.precision import mixed_precision
 from pcctool.training.subjects import Subject
 from pcctool.training.validation import Case, Completed
 
-LEARNING_RATE, FINE_TUNING_RATE = 3e-3, 6e-4
+LEARNING_RATE, FINE_TUNING_RATE = 3e-3, 1e-3
 _GRID_GROWS_AT = (0.45, 0.75)  # shares of the budget
 _ON_SURFACE, _AROUND_SURFACE = 320, 640  # points that the MLP is asked about
 _REACH, _SCATTER = 0.02, 0.008  # how far from the predicted surface they are drawn, and then scattered

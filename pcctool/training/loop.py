@@ -20,7 +20,7 @@ from pcctool.training.optimiser import optimisers
 Losses = Callable[[np.random.Generator], dict[str, torch.Tensor]]
 StagedLosses = Callable[[np.random.Generator, "Progress"], dict[str, torch.Tensor]]
 
-_WARM_UP_STEPS = 60
+_WARM_UP_STEPS, _WARM_UP_SHARE = 60, 0.05  # whichever passes first
 _COOL_DOWN = 0.8  # the share of the budget over which the learning rate falls to zero
 _SAVING_SHARE = 0.05  # of the time, at most
 
@@ -71,7 +71,8 @@ def fit(model: nn.Module, losses: Losses, run: Run, *, lr: float, weight_decay: 
 
 def annealed_muon(model: nn.Module, lr: float, weight_decay: float = 0.02) -> Method:
     def rate(progress: Progress) -> float:
-        return lr * min(1, (progress.step + 1) / _WARM_UP_STEPS, (1 - progress.share) / _COOL_DOWN)
+        warmth = max((progress.step + 1) / _WARM_UP_STEPS, progress.share / _WARM_UP_SHARE)
+        return lr * min(1, warmth, (1 - progress.share) / _COOL_DOWN)
 
     return Method(optimisers(model, lr, weight_decay), rate, 1.0)
 

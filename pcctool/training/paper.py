@@ -28,7 +28,7 @@ from pcctool.training.validation import Case, Completed, Score
 EPOCHS, LEARNING_RATE = 150, 1e-4
 _HALVED_AT = 50 / EPOCHS
 _GRIDDING_PHASE = (1 / 3, 2 / 3)  # shares of the run; the authors give the order of the phases but not their lengths
-_REACH, _LEAST_DIAGONAL = 0.75, 0.5  # a pair within these is taken to be in the network's frame already
+_LEAST_DIAGONAL, _OFF_CENTRE, _REACH = 0.5, 0.2, 0.75  # within these, a pair is in the network's frame already
 
 
 class Batch(NamedTuple):
@@ -96,8 +96,9 @@ def case_of(subject: Subject, rng: np.random.Generator) -> Case | None:
     points = frame.to_model(points)
     points = points[np.abs(points).max(axis=1) < 1]
     middle = frame.axes @ frame.origin
-    if frame.size > _LEAST_DIAGONAL and np.abs(whole * frame.size + middle).max() < _REACH:
-        points, whole = points * frame.size + middle, whole * frame.size + middle
+    stored = whole * frame.size + middle
+    if frame.size > _LEAST_DIAGONAL and np.abs(middle).max() < _OFF_CENTRE and np.abs(stored).max() < _REACH:
+        points, whole = points * frame.size + middle, stored
     return Case(Scan(points, rng), whole) if len(points) else None
 
 

@@ -26,7 +26,7 @@ from pcctool.training.lidar import ROOFED
 from pcctool.training.scanner import Mesh, face_normals, outer_surface, sample_faces
 from pcctool.training.sensors import Measurement, random_scan
 from pcctool.training.solids import Solid, solid_of
-from pcctool.training.triangulation import triangulated
+from pcctool.training.triangulation import spans_surface, triangulated
 
 WHOLE_POINTS = 16_384  # as in PCN
 _SAMPLE_SPACING, _MOST_SAMPLES = 0.003, 400_000  # of a surface, for its solid
@@ -78,6 +78,8 @@ class CloudSubject(Subject):
         self.points = self.frame.to_model(points)
         if len(points) > WHOLE_POINTS:
             self.points = group_by_cell(self.points, _THINNED_SPACING).means(self.points)
+        if not spans_surface(self.points):
+            raise Shapeless("the points lie on lines; training needs a cloud of a whole surface")
         self._measurements: dict[int, Measurement | None] = {}
 
     @cached_property

@@ -13,6 +13,7 @@ from pcctool.training.scanner import Mesh
 
 _NEIGHBOURS, _PLANE_NEIGHBOURS = 24, 12
 _LONGEST_EDGE = 1.15  # in distances to the last neighbour; longer edges would bridge the gaps between parts
+_PROBES, _THINNEST, _LEAST_SURFACE = 100, 0.01, 0.1  # neighbourhoods, their width over length, and the share so wide
 
 
 def triangulated(points: np.ndarray) -> Mesh:
@@ -31,6 +32,13 @@ def triangulated(points: np.ndarray) -> Mesh:
     usual = np.median(distances[:, -1])
     reach = distances[faces, -1].min(axis=1).clip(usual, 2 * usual)
     return Mesh(points, faces[edges.max(axis=1) < _LONGEST_EDGE * reach])
+
+
+def spans_surface(points: np.ndarray) -> bool:
+    """Tell whether `triangulated` will find triangles, which it does not among points on lines alone."""
+    around = points[nearest(points[:: len(points) // _PROBES + 1], points, _NEIGHBOURS + 1)[1]]
+    spreads = np.linalg.svd(around - around.mean(axis=1, keepdims=True), compute_uv=False)
+    return bool(np.mean(spreads[:, 1] > _THINNEST * spreads[:, 0]) > _LEAST_SURFACE)
 
 
 @jit

@@ -131,4 +131,4 @@ def test_a_step_of_train_grnet(launched, monkeypatch, options):
     pcctool.write(pcctool.read(SCAN).xyz[::20], "data/partial/vase.ply")
     pcctool.write(pcctool.read(WHOLE).xyz[::40], "data/complete/vase.ply")
     run("train", "grnet", "data", "--scratch", "--batch-size", "2", "--minutes", "1e-4", "--device", "cuda", *options)
-    assert Path(options[-1]).exists() and any("backward" in name for name in launched)
+    assert set(launched) >= {*GRID_KERNELS, "sampling_backward"} and Path(options[-1]).exists()

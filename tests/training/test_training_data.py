@@ -122,12 +122,14 @@ def test_bad_training_data_is_named_at_the_start(tmp_path):
     pcctool.write(CORNERS, tmp_path / "clouds/few.ply")
     np.savez(tmp_path / "other.npz", points=CORNERS)
     pcctool.write(CORNERS + 9, write_pairs(tmp_path / "pairs", 2) / "partial/bars/1/01.ply")
+    pcctool.write(np.linspace(CORNERS[::2], CORNERS[1::2], 500).reshape(-1, 3), tmp_path / "wires/wires.ply")
     (tmp_path / "empty").mkdir()
     causes = {
         "meshes": r"cloud\.ply has no readable triangles",
         "clouds": r"few\.ply: only 8",
         "other.npz": "vertex_offsets",
         "pairs": r"01\.ply does not lie on its whole cloud",
+        "wires": r"wires\.ply: the points lie on lines",
         "empty": "holds no cloud",
     }
     for name, cause in causes.items():
