@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -54,7 +54,7 @@ def complete(
         str,
         typer.Option(
             metavar="LABEL,...",
-            help="Complete only boxes with these labels.",
+            help="Complete only the objects with these labels.",
             rich_help_panel=_SCENES,
             show_default=False,
         ),
@@ -138,33 +138,30 @@ class _Task:
         )
 
     def _result(self, request: "Request", completion: "Completion") -> Result:
-        from pcctool.completion.report import described
+        from pcctool.completion.report import overview
 
-        content, parts, kind, outcomes = completion
-        each = list(map(described, outcomes))
-        done = [facts for facts in each if not facts["left_alone"]]
-        added = sum(facts["added"] for facts in done)
-        confidence = round(sum(f["confidence"] * f["added"] for f in done if f["added"]) / added, 3) if added else None
+        content, facts = completion.content, {"kind": completion.kind} | overview(completion.outcomes)
         if request.mesh:
-            facts: dict[str, Any] = {"vertices": len(content.vertices), "triangles": len(content.triangles)}
+            del facts["generated"]
+            facts = {"vertices": len(content.vertices), "triangles": len(content.triangles)} | facts
             summary = f"a closed mesh of {len(content.triangles):,} triangles"
         else:
-            facts = {"points": len(content), "generated": added}
-            summary = f"{len(content) - added:,} points kept, {added:,} added"
-        if kind == "boxes":
-            summary += f" in {len(done)} of {len(each)} boxes"
-        elif kind == "scene":
-            summary += f" for {len(done)} of {len(each)} things in a scene" + " (--object takes it as one)" * (
-                not self.options.scene
-            )
-        if confidence is not None:
-            summary += f", mean confidence {confidence:.2f}"
-        return Result(
-            content,
-            summary,
-            facts | {"confidence": confidence, "kind": kind, "objects": len(done), "per_object": each},
-            parts,
-        )
+            facts = {"points": len(content)} | facts
+            summary = f"{len(content) - facts['generated']:,} points kept, {facts['generated']:,} added"
+        share = f"{facts['objects']} of {len(completion.outcomes)}"
+        summary += {"object": "", "boxes": f" in {share} boxes", "scene": f" for {share} things"}[completion.kind]
+        if facts["confidence"] is not None:
+            summary += f", mean confidence {facts['confidence']:.2f}"
+        if completion.kind == "scene" and not (self.options.scene or self.options.only):
+            summary += " (a scene; --object takes it as one object)"
+        return Result(content, summary, facts, completion.parts, self._notes())
+
+    def _notes(self) -> tuple[str, ...]:
+        from pcctool.completion.compact.weights import is_safetensors
+
+        weights, pose = self.options.weights, self.options.pose
+        unused = (pose.front or pose.frame != "pcn") and (weights is None or is_safetensors(Path(weights)))
+        return ("--front and --frame are for the full-size GRNet; these weights need neither",) if unused else ()
 
 
 def _fitted(command: Command, scans: int, cores: int) -> Command:

@@ -18,6 +18,7 @@ from pcctool.runtime.threads import thread_count
 _WEIGHTS = (
     "grnet.safetensors",
     "scenes.safetensors",
+    "road-users.safetensors",
     "octree-1.safetensors",
     "octree-2.safetensors",
     "dpcc-1.safetensors",

@@ -128,3 +128,21 @@ def scenes(
         model = SceneNet() if scratch else shipped_network()
         progress = train_recogniser(model, meshes, real, run)
     save_weights(dump_weights(model), output, force, progress.step)
+
+
+@app.command(hidden=True)
+def road_users(data: Meshes, output: Output, minutes: Minutes = 5, seed: Seed = 0, force: Force = False) -> None:
+    """Train the network that finds road users in a sweep, which ships as weights/road-users.safetensors.
+
+    Example: pcctool train road-users meshes/ -o road-users.safetensors
+    """
+    with training_run(data, output, minutes, seed, force) as run:
+        from pcctool.completion.compact.weights import dump_weights
+        from pcctool.completion.scenes.road_users import RoadUserNet
+        from pcctool.training.road_users import train_road_users
+        from pcctool.training.shapes import load_shapes
+
+        model = RoadUserNet()
+        with naming(data):
+            progress = train_road_users(model, load_shapes(data), run)
+    save_weights(dump_weights(model), output, force, progress.step)

@@ -14,7 +14,6 @@ from pcctool.completion.surface.points import NewPoints
 from pcctool.formats.boxes import Box
 from pcctool.ops.neighbours import distinct_rows
 
-WIDEST_SPACING, WIDEST_IN_SCENE = 1.0, 1.5  # of new points, in percent of their object's diagonal
 _LEAST_AGREEMENT = 0.7  # in a scene: the share of a thing's points that must lie on the predicted surface
 _LEAST_CONFIDENCE = 0.3  # and the mean confidence of its new points
 _LEAST_POSSIBLE = 0.5  # and the share of them that are where the sensor did not see through
@@ -45,16 +44,15 @@ def from_field(target: Target, surface: ClosedSurface, new: NewPoints, *, mesh: 
     reason: str | None = "no surface was found"
     if len(whole.faces):
         box = hints.box or box_around(whole.vertices, hints.up, surface.field.frame.axes)
-        reason = target.fits and _objection(surface, new, possible, fits=target.fits(box), mesh=mesh)
+        reason = _objection(surface, new, possible, mesh=mesh) if target.doubtful else None
     if not reason:
         return Completed(target, new.take(possible), whole if mesh else None, box)
     box = hints.box or box_around(target.scan.points, hints.up)
     return LeftAlone(target.number, target.label, box, len(target.rows), reason)
 
 
-def _objection(surface: ClosedSurface, new: NewPoints, possible: np.ndarray, *, fits: bool, mesh: bool) -> str | None:
-    """A thing that was found in a scene is completed only if the network makes sense of it."""
-    if not fits or surface.agreement() < _LEAST_AGREEMENT:
+def _objection(surface: ClosedSurface, new: NewPoints, possible: np.ndarray, *, mesh: bool) -> str | None:
+    if surface.agreement() < _LEAST_AGREEMENT:
         return "not recognised as an object"
     if not len(new.points):
         return None if mesh else "nothing is missing"

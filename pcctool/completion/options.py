@@ -39,8 +39,8 @@ class Options:
             raise UsageError("--boxes already says where the objects are; omit --scene and --object")
         if boxes and self.pose != Pose():
             raise UsageError("--boxes already says how the objects stand; omit --up, --front and --frame")
-        if self.only and not boxes:
-            raise UsageError("--only chooses among labelled boxes; give them with --boxes")
+        if self.only and self.scene is False:
+            raise UsageError("--only chooses among boxes or the road users of a sweep; omit it or --object")
         if mesh and (self.points is not None or self.min_confidence or self.new_only):
             raise UsageError("a mesh is always whole; --points, --min-confidence and --new-only are for clouds")
 

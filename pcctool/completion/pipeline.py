@@ -120,7 +120,7 @@ def _finish(job: _Job, predictions: Iterator[Prediction], options: Options) -> C
 
 
 def _outcome(job: _Job, target: Target, prediction: Prediction, rng: np.random.Generator) -> Completed | LeftAlone:
-    mesh, in_scene = job.request.mesh, target.fits is not None
+    mesh = job.request.mesh
     if isinstance(prediction, NewPoints):
         if not mesh:
             return objects.from_points(target, prediction)
@@ -128,7 +128,7 @@ def _outcome(job: _Job, target: Target, prediction: Prediction, rng: np.random.G
     assert isinstance(prediction, Field)
     measured = objects.measured_points(job.source, target, job.generated, objects.lattice_corners(prediction))
     surface = ClosedSurface(prediction, target.scan, measured, for_mesh=mesh)
-    new = surface.new_points(objects.WIDEST_IN_SCENE if in_scene else objects.WIDEST_SPACING, rng)
+    new = surface.new_points(target.spacings, rng)
     return objects.from_field(target, surface, new, mesh=mesh)
 
 

@@ -9,7 +9,14 @@ from pcctool.completion.scenes.target import LeftAlone
 from pcctool.formats.boxes import Box
 
 
-def described(outcome: Completed | LeftAlone) -> dict[str, Any]:
+def overview(outcomes: list[Completed | LeftAlone]) -> dict[str, Any]:
+    done = [each.new.confidence for each in outcomes if isinstance(each, Completed)]
+    confidence = np.concatenate([np.empty(0), *done])
+    totals = {"generated": len(confidence), "confidence": _mean(confidence), "objects": len(done)}
+    return totals | {"per_object": list(map(_described, outcomes))}
+
+
+def _described(outcome: Completed | LeftAlone) -> dict[str, Any]:
     if isinstance(outcome, LeftAlone):
         number, label, box, measured, reason = outcome
         confidence = np.empty(0)
@@ -17,10 +24,10 @@ def described(outcome: Completed | LeftAlone) -> dict[str, Any]:
         number, label, measured = outcome.target.number, outcome.target.label, len(outcome.target.rows)
         box, confidence, reason = outcome.box, outcome.new.confidence, None
     facts = {"id": number, "label": label, "box": _box(box), "measured": measured, "added": len(confidence)}
-    return facts | {"confidence": mean_confidence(confidence), "left_alone": reason}
+    return facts | {"confidence": _mean(confidence), "left_alone": reason}
 
 
-def mean_confidence(confidence: np.ndarray) -> float | None:
+def _mean(confidence: np.ndarray) -> float | None:
     return round(float(confidence.mean()), 3) if len(confidence) else None
 
 

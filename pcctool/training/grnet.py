@@ -14,9 +14,9 @@ from pcctool.completion.compact.inference import CompactCompleter
 from pcctool.completion.compact.layers import vertices
 from pcctool.completion.compact.network import Architecture, CompactGRNet, Volume
 from pcctool.completion.compact.weights import load_compact
-from pcctool.completion.objects import WIDEST_SPACING
 from pcctool.completion.scan import Scan
 from pcctool.completion.surface.closed import ClosedSurface, Measured
+from pcctool.completion.surface.holes import SPACINGS
 from pcctool.errors import PcctoolError
 from pcctool.training.examples import Batch, Example
 from pcctool.training.feed import Feed
@@ -77,7 +77,7 @@ def completions(model: CompactGRNet, scans: Sequence[Scan]) -> Iterator[Complete
     """Complete scans as `pcctool complete --object` does."""
     for scan, field in zip(scans, CompactCompleter(model)(scans), strict=True):
         surface = ClosedSurface(field, scan, Measured(scan.points, scan.normals, np.empty((0, 3))), for_mesh=False)
-        yield Completed(scan.points, surface.new_points(WIDEST_SPACING, np.random.default_rng(0)).points)
+        yield Completed(scan.points, surface.new_points(SPACINGS, np.random.default_rng(0)).points)
 
 
 def losses(model: CompactGRNet, batch: Batch, size: int) -> dict[str, Tensor]:

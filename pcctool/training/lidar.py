@@ -16,6 +16,7 @@ ROOFED = ("car", "truck")
 _LONGEST_SIDE = {"car": (3.0, 5.2), "truck": (5.5, 12), "bicycle": (1.6, 2.2), "pedestrian": (1.4, 1.95)}  # metres
 _OTHER_SIDE = (0.6, 3.0)
 _MOST_PIXELS = 260
+_BOXED = 0.55  # the share of scans that come with a box
 
 
 class Lidar(NamedTuple):
@@ -37,45 +38,64 @@ _LIDARS = (
 _SHARES = (0.06, 0.14, 0.52, 0.14, 0.14)
 
 
+def typical_length(label: str | None, rng: np.random.Generator) -> float:
+    return rng.uniform(*_LONGEST_SIDE.get(label or "", _OTHER_SIDE))
+
+
 def lidar_scan(mesh: Mesh, label: str | None, rng: np.random.Generator) -> Measurement:
     """Scan an object that stands on a road. It comes with a box and its label, or as a cluster found in a scene."""
+    length, extent = typical_length(label, rng), np.ptp(mesh.vertices, axis=0)
+    if rng.random() > _BOXED:
+        points, _, (eye, _, support, _, _) = cluster_scan(mesh, label, length, rng)
+        known = rng.random(3) < (0.85, 0.85, 0.4)
+        hints = Hints(eye if known[0] else None, UP, support if known[1] else None, None, label if known[2] else None)
+        return Measurement(points, None, hints)
+    metre = extent.max() / length
+    points, eye = _returns(mesh, label, length, rng)
+    points = _above_ground(points, eye, extent, rng.uniform(0.02, 0.08) * extent[1], metre, rng)
+    box = _loose_box(extent, label, metre, rng)
+    hints = Hints(eye if rng.random() < 0.8 else None, UP, None, box, label if rng.random() < 0.85 else None)
+    return Measurement(points[box.contains(points, 1.1)], None, hints)
+
+
+def cluster_scan(mesh: Mesh, label: str | None, length: float, rng: np.random.Generator) -> Measurement:
+    """Scan a thing of `length` metres, as it would be found in a sweep."""
     extent = np.ptp(mesh.vertices, axis=0)
-    length = rng.uniform(*_LONGEST_SIDE.get(label or "", _OTHER_SIDE))
+    metre = extent.max() / length
+    points, eye = _returns(mesh, label, length, rng)
+    points = _above_ground(points, eye, extent, rng.uniform(0.05, 0.3) * metre, metre, rng)
+    return Measurement(points, None, Hints(eye, UP, rng.normal(0, 0.03) * metre - extent[1] / 2))
+
+
+def _returns(mesh: Mesh, label: str | None, length: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Return the points of a random LiDAR on the object, and its place."""
+    extent = np.ptp(mesh.vertices, axis=0)
     metre, lidar = extent.max() / length, _LIDARS[rng.choice(len(_LIDARS), p=_SHARES)]
     across = (length / 2 + 3 * (15 if length > 3 else 8) ** rng.random()) * metre
-    rise = rng.uniform(1.5, 2.2) * metre - extent[1] / 2
-    camera = _camera(lidar, across, rise, rng)
-    eye = camera.distance * camera.axes[2]
+    camera = _camera(lidar, across, rng.uniform(1.5, 2.2) * metre - extent[1] / 2, rng)
     # Beams do not pass through the object's centre, so the camera is moved by up to half of their gap.
-    shift = camera.axes[1] * rng.uniform(-0.5, 0.5) / camera.rows
-    points, faces = scan_with_faces(
-        Mesh(mesh.vertices + shift, mesh.faces), camera, rng.uniform(0.004, 0.025) * metre, rng
-    )
-    points, eye = points - shift, eye - shift
+    shift, noise = camera.axes[1] * rng.uniform(-0.5, 0.5) / camera.rows, rng.uniform(0.004, 0.025) * metre
+    points, faces = scan_with_faces(Mesh(mesh.vertices + shift, mesh.faces), camera, noise, rng)
+    points, eye = points - shift, camera.distance * camera.axes[2] - shift
 
     kept = rng.random(len(points)) > rng.uniform(0, 0.3)  # dark paint
     if label in ROOFED and rng.random() < 0.5:
         points, kept = _through_glass(points, kept, face_normals(mesh)[0][faces], eye, extent, label, rng)
     rays = points - eye
     elevation = np.degrees(np.arctan2(rays[:, 1], np.hypot(rays[:, 0], rays[:, 2])))
-    kept &= (elevation > lidar.lowest) & (elevation < lidar.highest)
-    points = _occluded(points[kept], camera, rng)
+    return _occluded(points[kept & (elevation > lidar.lowest) & (elevation < lidar.highest)], camera, rng), eye
 
-    floor, boxed = -extent[1] / 2, rng.random() < 0.55
-    points = points[
-        points[:, 1] > floor + (rng.uniform(0.02, 0.08) * extent[1] if boxed else rng.uniform(0.05, 0.3) * metre)
-    ]
-    if len(points) and rng.random() < 0.15:  # a kerb or a slope leaves some ground
+
+def _above_ground(
+    points: np.ndarray, eye: np.ndarray, extent: np.ndarray, cut: float, metre: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Removing the ground takes the lowest `cut` of the object too, and a kerb or a slope may leave some ground."""
+    points = points[points[:, 1] > cut - extent[1] / 2]
+    if len(points) and rng.random() < 0.15:
         ground = rng.uniform(-0.52, 0.52, (rng.integers(1, len(points) // 12 + 2), 3)) * extent
-        ground[:, 1] = floor + rng.uniform(0.02, 0.15) * metre
+        ground[:, 1] = rng.uniform(0.02, 0.15) * metre - extent[1] / 2
         points = np.concatenate([points, ground[np.sign(ground) @ eye > 0]])
-    if boxed:
-        box = _loose_box(extent, label, metre, rng)
-        hints = Hints(eye if rng.random() < 0.8 else None, UP, None, box, label if rng.random() < 0.85 else None)
-        return Measurement(points[box.contains(points, 1.1)], None, hints)
-    support = floor + rng.normal(0, 0.03) * metre if rng.random() < 0.85 else None
-    label = label if rng.random() < 0.4 else None
-    return Measurement(points, None, Hints(eye if rng.random() < 0.85 else None, UP, support, None, label))
+    return points
 
 
 def _camera(lidar: Lidar, across: float, rise: float, rng: np.random.Generator) -> Camera:

@@ -79,7 +79,9 @@ def test_objects_are_chosen_listed_and_split(examples, tmp_path):
     assert report["confidence"] == pytest.approx(part.fields["confidence"][van["measured"] :].mean(), abs=1e-3)
 
 
-@pytest.mark.parametrize("options", [["--only", "car"], ["--mesh", "--points", 9], ["--mesh", "--new-only"]])
+@pytest.mark.parametrize(
+    "options", [["--only", "car", "--object"], ["--mesh", "--points", 9], ["--mesh", "--new-only"]]
+)
 def test_options_that_would_be_ignored_are_refused(examples, tmp_path, options):
     assert run(examples / "scans/vase.ply", "-o", tmp_path / "out.ply", *options).exit_code != 0
     assert not list(tmp_path.iterdir())

@@ -90,7 +90,7 @@ def lay_out(
     floor = (
         ground
         if ground and (up is not None or sensor_height)
-        else _floor(structure, cells, slack, [own for _, own in found])
+        else _floor(structure, cells, slack, [own for _, own in found], level=ground is not None)
     )
     heights = _ground_heights(cells, slack, structure, floor, [own for _, own in found])
     offset = 0 if floor is None else centre @ floor.normal
@@ -121,7 +121,9 @@ def _outdoor_height(cells: np.ndarray, ground: Plane | None, sensor: np.ndarray 
     )
 
 
-def _floor(structure: Structure, cells: np.ndarray, slack: np.ndarray, things: list[np.ndarray]) -> Plane | None:
+def _floor(
+    structure: Structure, cells: np.ndarray, slack: np.ndarray, things: list[np.ndarray], *, level: bool
+) -> Plane | None:
     """Return the plane that most things rest on, by their size: the ground, or a table before a distant wall."""
     sides = [Plane(plane.point, sign * plane.normal) for plane in structure.planes for sign in (1, -1)]
     loads = np.zeros(len(sides))
@@ -129,6 +131,7 @@ def _floor(structure: Structure, cells: np.ndarray, slack: np.ndarray, things: l
         lowest = np.array([(side.height(cells[own]) / slack[own]).min() for side in sides])
         loads += ((lowest > 0) & (lowest < _RISES)) * np.sqrt(len(own))
     loads[:1] *= _FIRST_PLANE
+    loads[1:2] *= not level  # nothing hangs under the ground
     return sides[loads.argmax()] if loads.any() else None
 
 

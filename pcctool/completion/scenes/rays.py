@@ -5,7 +5,8 @@ import numpy as np
 from pcctool.ops.neighbours import NeighbourIndex
 
 _PROBES = 2000
-_SAME_SURFACE, _ONE_LAYER = 0.06, 0.8  # so many neighbouring rays end within this share of each other's range
+_SAME_SURFACE, _ONE_LAYER = 0.06, 0.75  # so many neighbouring rays end within this share of each other's range
+_REGULAR = 1.2  # the spread of the angles between neighbouring rays
 _FARTHEST = 40  # scan diagonals from its sensor
 _BEAM_GAP = 8  # the neighbour whose angle stands for the gap between beams
 
@@ -20,6 +21,7 @@ class Rays:
         self.gap = float(np.median(angles[:, -1]))  # radians
         steps = np.abs(self.ranges[rows[:, 1:3]] - self.ranges[probes, None]) / self.ranges[probes, None]
         self.one_layer = bool(np.mean(steps < _SAME_SURFACE) > _ONE_LAYER)
+        self.regular = bool(np.quantile(angles[:, 1], 0.7) < _REGULAR * np.quantile(angles[:, 1], 0.3))
 
     def pass_through(self, places: np.ndarray, margin: float) -> np.ndarray:
         """Tell which places (N, 3) have a ray beside them that went on for more than `margin`."""
@@ -43,6 +45,7 @@ def scene_rays(points: np.ndarray, found: np.ndarray | None) -> Rays | None:
         agrees = found is not None and np.linalg.norm(found) < 0.03 * np.median(np.linalg.norm(points, axis=1))
         if agrees or found is None:
             rays = Rays(points, np.zeros(3))
-            if agrees or rays.one_layer:
+            # From far enough away, any one-sided scan is a single layer.
+            if agrees or (rays.one_layer and (rays.regular or np.linalg.norm(centre) < size)):
                 return rays
     return None if found is None else Rays(points, found)

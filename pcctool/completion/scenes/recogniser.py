@@ -12,9 +12,10 @@ from pcctool.completion.compact.layers import MIRRORS, Overview
 from pcctool.completion.prepare.frame import Frame
 from pcctool.completion.scan import Scan
 from pcctool.completion.scenes.planes import extents
+from pcctool.completion.scenes.rays import Rays
 
 POINTS = 3072
-_UNLIKELY, _LIKELY, _SURE = 0.06, 0.7, 0.9  # taking an object for a scene costs more than the reverse
+_UNLIKELY, _LIKELY, _SURE = 0.06, 0.8, 0.9  # taking an object for a scene costs more than the reverse
 _MANY = 30_000
 _ROAD = 40  # times as long as wide
 
@@ -35,7 +36,7 @@ def recognise(scan: Scan) -> bool | None:
     if length > _ROAD * width and len(scan.points) > _MANY:
         return True
     probability = scene_probability(scan)
-    if probability > _SURE or _fills_a_camera(scan.points):
+    if probability > _SURE or _fills_a_camera(scan.points) or _is_a_sweep(scan.points):
         return True
     # A large fused scan of an object lacks little, so less is lost by taking it for a scene.
     if scan.hints.sensor is not None or len(scan.points) < _MANY or probability < _UNLIKELY:
@@ -56,6 +57,14 @@ def scene_probability(scan: Scan) -> float:
 def glimpse(points: np.ndarray, frame: Frame, rng: np.random.Generator) -> np.ndarray:
     """Return up to POINTS points in the canonical frame, not evened out: how density varies is telling."""
     return frame.to_model(points[rng.choice(len(points), min(POINTS, len(points)), replace=False)])
+
+
+def _is_a_sweep(points: np.ndarray) -> bool:
+    """Tell whether the points lie all round the origin, near and far, in the one layer that a sensor sees."""
+    points = points[:: len(points) // _MANY + 1]
+    near, far = np.quantile(np.linalg.norm(points, axis=1), [0.1, 0.98])
+    sectors = np.histogram(np.arctan2(points[:, 1], points[:, 0]), 12, (-np.pi, np.pi))[0]
+    return bool(len(points) > _MANY / 6 and far > 4 * near and sectors.all() and Rays(points, np.zeros(3)).one_layer)
 
 
 def _fills_a_camera(points: np.ndarray) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pcctool.completion.labels import known_label
 from pcctool.completion.options import Options
-from pcctool.completion.prepare.normals import faces_sensor
+from pcctool.completion.prepare.normals import faces_sensor, orientation
 from pcctool.completion.prepare.outliers import LEAST_POINTS, trusted_rows
 from pcctool.completion.prepare.sensor import find_sensor
 from pcctool.completion.scan import Hints
@@ -40,10 +40,12 @@ def find_objects(
     hints = Hints(sensor, options.up, label=known_label(options.label))
     scan = source.scan(trusted, hints)
 
-    verdict = options.scene
+    verdict = True if options.only else options.scene
     if verdict is None:
         verdict = False if options.label else recognise(scan)
-    apart = [] if options.scene is False or options.label else separate_objects(points, sensor)
+    if verdict is None and normals is not None and orientation(points, np.nan_to_num(normals)) > 0:
+        verdict = False  # a room's normals face in
+    apart = [] if options.scene is False or options.label or options.only else separate_objects(points, sensor)
     if verdict is not False:
         rays = scene_rays(points, sensor)
         layout = lay_out(source.xyz, trusted, rays, options.up, source.rng)
@@ -51,7 +53,7 @@ def find_objects(
             len(apart) > 1 and not any(thing.ground is not None for thing in layout.things) and not layout.bounds
         )
         if (verdict or layout.is_furnished_room(len(source.xyz))) and not floorless:
-            return "scene", in_scene(source, layout, rays, hints.label)
+            return "scene", in_scene(source, layout, rays, options)
     if len(apart) > 1 and min(map(len, apart)) >= LEAST_POINTS:
         parts = enumerate(sorted((trusted[rows] for rows in apart), key=len, reverse=True), 1)
         return "scene", [Target(number, None, rows, rows, source.scan(rows, hints)) for number, rows in parts]

@@ -9,6 +9,7 @@ import numpy as np
 from pcctool.cloud import PointCloud
 from pcctool.completion.prepare.normals import outward
 from pcctool.completion.scan import Hints, Scan
+from pcctool.completion.surface.holes import SPACINGS
 from pcctool.formats.boxes import Box
 
 
@@ -19,7 +20,8 @@ class Target(NamedTuple):
     shown: np.ndarray  # the rows that the network sees
     scan: Scan
     allows: Callable[[np.ndarray], np.ndarray] | None = None  # which of some new points are where the object can be
-    fits: Callable[[Box], bool] | None = None  # of a thing found in a scene: whether an object can have this box
+    spacings: tuple[float, float] = SPACINGS  # the closest and widest of its new points, in percent of its diagonal
+    doubtful: bool = False  # it was found in a scene, so it is completed only if the network makes sense of it
 
 
 class LeftAlone(NamedTuple):

@@ -50,11 +50,11 @@ class ClosedSurface:
         rays = self.field.frame.to_model(scan.hints.sensor) - points
         return rays / (np.sqrt(np.einsum("nd,nd->n", rays, rays))[:, None] + 1e-300)
 
-    def new_points(self, widest: float, rng: np.random.Generator) -> NewPoints:
-        """Return points on what the scan lacks, `widest` percent of the object's diagonal apart at most."""
+    def new_points(self, spacings: tuple[float, float], rng: np.random.Generator) -> NewPoints:
+        """Return points on what the scan lacks, between the two `spacings` apart, in percent of the diagonal."""
         if not len(self.mesh.faces):
             return NewPoints.none()
-        points, normals = self.coverage.missing(self.mesh, self.edge, widest * PERCENT, rng)
+        points, normals = self.coverage.missing(self.mesh, self.edge, spacings, rng)
         return NewPoints(points, interpolated(self.field.confidence, points), normals).in_scan(self.field.frame)
 
     def agreement(self) -> float:

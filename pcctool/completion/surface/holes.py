@@ -9,6 +9,7 @@ from pcctool.completion.surface.mesh import Mesh, vertex_normals
 from pcctool.ops.neighbours import NeighbourIndex, nearest
 from pcctool.runtime.jit import jit
 
+SPACINGS = (0.0, 1.0)  # the closest and widest of new points, in percent of the diagonal
 MOST_POINTS = 5_000_000  # on one object
 _NEIGHBOURS = 4  # a point's spacing is its mean distance to so many
 _PROBES = 3000
@@ -38,16 +39,17 @@ class Coverage:
         self._index = NeighbourIndex(measured, _NEIGHBOURS + 1)
         self.spacing = float(np.median(self._spacings(np.arange(0, len(measured), len(measured) // _PROBES + 1))))
 
-    def missing(self, mesh: Mesh, edge: float, widest: float, rng: np.random.Generator) -> Samples:
-        """Sample the holes of a mesh with edges of about `edge`, as densely as the scan.
+    def missing(self, mesh: Mesh, edge: float, spacings: tuple[float, float], rng: np.random.Generator) -> Samples:
+        """Sample the holes of a mesh with edges of about `edge`, as densely as the scan within `spacings`.
 
-        Points are `widest` apart at most, also between those of a sparser scan, unless that is nearly whole.
+        The gaps between the points of a sparser scan are filled too, unless it is nearly whole.
         """
         normals = vertex_normals(mesh)
         gaps = self._gaps(Samples(mesh.vertices, normals))[0]
         lacking = np.mean(gaps > _HOLE * self.spacing)
         whole = not self.one_view and lacking < _NEARLY_WHOLE and len(self.measured) >= _LEAST_WHOLE
-        spacing, widest_cover = (self.spacing, np.inf) if whole else (min(self.spacing, widest), _WIDEST_COVER)
+        spacing = max(self.spacing if whole else min(self.spacing, spacings[1] * PERCENT), spacings[0] * PERCENT)
+        widest_cover = np.inf if whole else _WIDEST_COVER
         cover = min(_HOLE * self.spacing, widest_cover)
         open_faces = _around(mesh.faces, gaps > max(cover - edge / 2, 0.75 * cover), int(cover / edge) + 1)
         spacing = max(spacing, edge * np.sqrt(len(open_faces) / 2 / MOST_POINTS) / _RASTER)
