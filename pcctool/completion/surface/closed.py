@@ -36,9 +36,9 @@ class ClosedSurface:
         self.mesh = surface_net(solid)
         faces = len(self.mesh.faces)
         if faces:
-            longest = (_MESH_EDGE if for_mesh else _SAMPLED_EDGE) * self.coverage.spacing
+            longest = _MESH_EDGE if for_mesh else _SAMPLED_EDGE
             facing = self._facing(points, measured.normals, scan)
-            self.mesh = fitted(thinned(self.mesh, field.distances), points, facing, longest)
+            self.mesh = fitted(thinned(self.mesh, field.distances), points, facing, self.coverage.spacing, longest)
         self.edge = np.sqrt(faces / len(self.mesh.faces)) if faces else 1.0
 
     def _facing(self, points: np.ndarray, normals: np.ndarray | None, scan: Scan) -> np.ndarray:
