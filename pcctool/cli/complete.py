@@ -140,7 +140,8 @@ class _Task:
     def _result(self, request: "Request", completion: "Completion") -> Result:
         from pcctool.completion.report import overview
 
-        content, facts = completion.content, {"kind": completion.kind} | overview(completion.outcomes)
+        content, facts = completion.content, overview(completion.outcomes)
+        facts["kind"] = completion.kind
         if request.mesh:
             del facts["generated"]
             facts = {"vertices": len(content.vertices), "triangles": len(content.triangles)} | facts

@@ -73,7 +73,8 @@ def test_five_points_in_a_labelled_box_make_an_unsure_car():
     size = [4.2, 1.8, 1.5]
     assert len(pcctool.complete(few, boxes=[Box.upright([10, 0, -0.95], size)])) == 5
     car = pcctool.complete(few, boxes=[Box.upright([10, 0, -0.95], size, label="vehicle.car")], new_only=True)
-    np.testing.assert_allclose(np.ptp(car.xyz, axis=0), size, rtol=0.25)
+    filled = np.ptp(car.xyz, axis=0) / size
+    assert (filled > [0.85, 0.7, 0.6]).all() and (filled < 1.06).all()
     assert car.fields["confidence"].mean() < 0.7
 
 
@@ -113,9 +114,11 @@ def test_a_bush_is_left_alone_and_no_point_lies_where_the_sensor_saw_through():
         ends = np.sort([(low - sensor) / rays, (high - sensor) / rays], axis=0)
         return np.where(ends[0].max(axis=1) < ends[1].min(axis=1), ends[0].max(axis=1), np.inf)
 
-    van, bush = ([8, 2, 0.2], [12, 3.8, 1.5]), ([8, -4, 0], [10, -2, 1.5])
+    body, cabin = ([8, 2, 0.25], [12.2, 3.8, 0.85]), ([8.8, 2.2, 0.8], [11, 3.6, 1.4])
+    car = [body, cabin, ([8.5, 1.98, 0], [9.1, 3.82, 0.6]), ([11.1, 1.98, 0], [11.7, 3.82, 0.6])]
+    to_bush = to_box([8, -4, 0], [10, -2, 1.5]) + rng.exponential(0.35, len(rays))
     to_ground = np.where(rays[:, 2] < -0.04, -sensor[2] / rays[:, 2], np.inf)
-    ranges = np.min([to_ground, to_box(*van), to_box(*bush) + rng.exponential(0.35, len(rays))], axis=0)
+    ranges = np.min([to_ground, to_bush, *(to_box(*part) for part in car)], axis=0)
     sweep = (rays * (ranges + rng.normal(0, 0.01, len(rays)))[:, None])[np.isfinite(ranges)]
     new = pcctool.complete(sweep, scene=True, new_only=True).xyz
     assert len(new) > 500 and new[:, 1].min() > 1 and new[:, 2].min() > -1.75

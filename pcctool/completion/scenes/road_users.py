@@ -54,7 +54,10 @@ def classify(points: np.ndarray, hints: Hints, sensor_height: float) -> dict[str
     """Return the chance of each of CLASSES for a thing (N, 3) whose sensor, up and support are known."""
     rng = np.random.default_rng(0)
     views = np.stack(
-        [upright_view(points, hints, sensor_height, rng) * np.float32([side, 1, 1, 1, 1]) for side in (1, -1, 1, -1)]
+        [
+            upright_view(points, hints, sensor_height, rng) * np.array([side, 1, 1, 1, 1], "f4")
+            for side in (1, -1, 1, -1)
+        ]
     )
     return dict(zip(CLASSES, _shipped()(torch.from_numpy(views)).mean(0).softmax(0).tolist(), strict=True))
 
