@@ -146,6 +146,8 @@ class _Task:
             del facts["generated"]
             facts = {"vertices": len(content.vertices), "triangles": len(content.triangles)} | facts
             summary = f"a closed mesh of {len(content.triangles):,} triangles"
+        elif not len(content):
+            raise PcctoolError("no point was added, so --new-only has nothing to write")
         else:
             facts = {"points": len(content)} | facts
             summary = f"{len(content) - facts['generated']:,} points kept, {facts['generated']:,} added"

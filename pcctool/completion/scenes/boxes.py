@@ -21,6 +21,8 @@ _SLACK = 1.05  # boxes often cut a little off their object
 _FLOOR = -0.9  # and catch the ground below this height
 _REPEAT = 0.6  # the intersection over union at which two boxes are of one object
 _UNITS = (1000, 100, 39.37, 10, 3.281)  # millimetres, centimetres, inches, decimetres and feet to the metre
+_FILLED = 0.6  # of a box's height of 2
+_TRIED = 8  # boxes, in each of those units
 _FAR_TOO_LARGE = 30  # times the many points that it holds
 _LATTICE = np.stack(np.meshgrid(*[np.linspace(-0.9, 0.9, 6)] * 3), -1).reshape(-1, 3)
 
@@ -97,23 +99,23 @@ def _check_unit(search: BoxSearch, boxes: Sequence[Box], contents: list[np.ndarr
     for number, (box, rows) in enumerate(zip(boxes, contents, strict=True), 1):
         if len(rows) > 1000 and box.size.min() > _FAR_TOO_LARGE * np.ptp(search.xyz[rows], axis=0).max() > 0:
             raise PcctoolError(f"box {number} is many times as large as all that it holds; {advice}")
-    filled = np.mean([len(rows) >= LEAST_LABELLED for rows in contents])
-    if filled >= 0.5 or not len(search.rows):
+    filled = np.mean([_is_filled(box, search.xyz[rows]) for box, rows in zip(boxes, contents, strict=True)])
+    if filled > 0.5 or not len(search.rows):
         return
     for factor in (unit**power for unit in _UNITS for power in (1, -1) if unit >= 100 or len(boxes) >= 3):
         scaled = [replace(box, centre=box.centre * factor, size=box.size * factor) for box in boxes]
-        if _share_filled(search.xyz, scaled) >= max(0.8, 2 * filled):
+        some = scaled[:: len(boxes) // _TRIED + 1]
+        if np.mean([_is_filled(box, search.xyz[box.contains(search.xyz)]) for box in some]) >= max(0.8, 2 * filled):
             raise PcctoolError(
                 f"the boxes fit the scan only if multiplied by {factor:.4g}; give them in the scan's unit"
             )
     middle, reach = search.members.mean(axis=0), np.linalg.norm(np.ptp(search.members, axis=0)) + search.side
-    if not filled and not any(
+    if not any(map(len, contents)) and not any(
         np.linalg.norm(box.centre - middle) < reach and box.size.min() > 1e-4 * reach for box in boxes
     ):
         raise PcctoolError(f"no box lies near the scan; {advice}")
 
 
-def _share_filled(xyz: np.ndarray, boxes: Sequence[Box]) -> float:
-    """Return the share of some boxes that hold points over much of their height, as they would round an object."""
-    heights = [box.relative(xyz[box.contains(xyz)])[:, 2] for box in boxes[:: len(boxes) // 8 + 1]]
-    return float(np.mean([len(height) >= LEAST_LABELLED and np.ptp(height) > 0.5 for height in heights]))
+def _is_filled(box: Box, points: np.ndarray) -> bool:
+    """Tell whether a box's points (N, 3) span much of its height, as an object's do."""
+    return len(points) >= LEAST_LABELLED and bool(np.ptp(box.relative(points)[:, 2]) > _FILLED)
