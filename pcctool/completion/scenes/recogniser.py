@@ -38,10 +38,10 @@ def recognise(scan: Scan) -> bool | None:
     probability = scene_probability(scan)
     if probability > _SURE or _fills_a_camera(scan.points) or _is_a_sweep(scan.points):
         return True
+    if probability > _LIKELY and scan.hints.sensor is None:
+        return True
     # A large fused scan of an object lacks little, so less is lost by taking it for a scene.
-    if scan.hints.sensor is not None or len(scan.points) < _MANY or probability < _UNLIKELY:
-        return False
-    return True if probability > _LIKELY else None
+    return None if scan.hints.sensor is None and len(scan.points) >= _MANY and probability >= _UNLIKELY else False
 
 
 @torch.inference_mode()
