@@ -23,6 +23,8 @@ from pcctool.formats.boxes import Box
 
 Kind = Literal["object", "scene", "boxes"]
 
+_SURVEY = 0.2  # the share of pulses with several returns that tells of trees, and so of a scene
+
 
 def find_objects(
     source: Source, boxes: Sequence[Box] | None, options: Options
@@ -42,7 +44,7 @@ def find_objects(
 
     verdict = True if options.only else options.scene
     if verdict is None:
-        verdict = False if options.label else recognise(scan)
+        verdict = False if options.label else source.echoing(trusted) > _SURVEY or recognise(scan)
     if verdict is None and normals is not None and orientation(points, np.nan_to_num(normals)) > 0:
         verdict = False  # a room's normals face in
     apart = [] if options.scene is False or options.label or options.only else separate_objects(points, sensor)

@@ -46,6 +46,11 @@ class Source:
         normals = None if normals is None else outward(points, normals, hints.sensor)
         return Scan(points, np.random.default_rng(0), hints, normals)
 
+    def echoing(self, rows: np.ndarray) -> float:
+        """Return the share of some rows whose laser pulse had several returns, as it has in foliage."""
+        returns = self.cloud.fields.get("number_of_returns")
+        return 0.0 if returns is None else float(np.mean(returns[rows] > 1))
+
     def normals(self, rows: np.ndarray) -> np.ndarray | None:
         names = self.cloud.normal_names
         if not names or any(self.cloud.fields[name].ndim > 1 for name in names):

@@ -67,7 +67,7 @@ def _surface_rows(source: Source, thing: Thing, layout: Layout) -> np.ndarray:
         rows = thing.rows[trusted_rows(source.xyz[thing.rows], source.rng)]
     except Shapeless as error:
         raise _Rejected("too few points") from error
-    points, returns = source.xyz[rows] - source.xyz[rows[0]], source.cloud.fields.get("number_of_returns")
+    points = source.xyz[rows] - source.xyz[rows[0]]
     length, width, depth = extents(points)
     if length > layout.longest:
         raise _Rejected("too large for an object")
@@ -75,7 +75,7 @@ def _surface_rows(source: Source, thing: Thing, layout: Layout) -> np.ndarray:
         raise _Rejected("too few points")
     if not layout.sensor_height and (width < _THINNEST * length or depth < _FLATTEST * width):
         raise _Rejected("a flat or thin scrap")
-    if _roughness(points) > _ROUGHEST or (returns is not None and np.mean(returns[rows] > 1) > _ECHOING):
+    if _roughness(points) > _ROUGHEST or source.echoing(rows) > _ECHOING:
         raise _Rejected("like vegetation")
     return rows
 
