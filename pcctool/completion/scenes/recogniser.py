@@ -11,11 +11,12 @@ from pcctool.bundled import bundled_weights
 from pcctool.completion.compact.layers import MIRRORS, Overview
 from pcctool.completion.prepare.frame import Frame
 from pcctool.completion.scan import Scan
+from pcctool.completion.scenes.foliage import is_rough
 from pcctool.completion.scenes.planes import extents
 from pcctool.completion.scenes.rays import Rays
 
 POINTS = 3072
-_UNLIKELY, _LIKELY, _SURE = 0.06, 0.8, 0.9  # taking an object for a scene costs more than the reverse
+_UNLIKELY, _EVEN, _LIKELY, _SURE = 0.06, 0.5, 0.8, 0.9  # taking an object for a scene costs more than the reverse
 _MANY = 30_000
 _ROAD = 40  # times as long as wide
 
@@ -38,7 +39,7 @@ def recognise(scan: Scan) -> bool | None:
     probability = scene_probability(scan)
     if probability > _SURE or _fills_a_camera(scan.points) or _is_a_sweep(scan.points):
         return True
-    if probability > _LIKELY and scan.hints.sensor is None:
+    if scan.hints.sensor is None and (probability > _LIKELY or (probability > _EVEN and is_rough(scan.points))):
         return True
     # A large fused scan of an object lacks little, so less is lost by taking it for a scene.
     return None if scan.hints.sensor is None and len(scan.points) >= _MANY and probability >= _UNLIKELY else False

@@ -8,21 +8,18 @@ from pcctool.completion.labels import LABELS, known_label, same_label
 from pcctool.completion.options import Options
 from pcctool.completion.prepare.outliers import Shapeless, trusted_rows
 from pcctool.completion.scan import Hints
+from pcctool.completion.scenes.foliage import is_rough
 from pcctool.completion.scenes.layout import Layout, Thing
 from pcctool.completion.scenes.planes import Plane, extents
 from pcctool.completion.scenes.rays import Rays
 from pcctool.completion.scenes.road_users import classify
 from pcctool.completion.scenes.target import LeftAlone, Source, Target, box_around
 from pcctool.completion.scenes.vehicles import vehicle_box
-from pcctool.ops.cells import group_by_cell
-from pcctool.ops.neighbours import nearest
 
 _LEGIBLE = 200  # points that a thing needs, unless a sweep's scale tells what it can be
 _THINNEST, _FLATTEST = 0.1, 0.06  # width over length, and depth over width
 _LOWEST_FOOT, _HIGHEST_FOOT = -0.15, 0.9  # of its own height above the ground, for a thing to stand on it
 _ECHOING = 0.4  # the share of a thing's pulses with several returns that tells of foliage
-_ROUGHEST = 0.08  # surface variation, of 1/3 at most, above which points fill a volume as leaves do
-_ROUGHNESS_CELLS, _ROUGHNESS_NEIGHBOURS = 50, 12
 _ROAD_USER, _NAMED = 0.6, 0.45  # the least chances that a thing is one, and that it is of its likeliest kind
 _OWN_VEHICLE = 1.1  # sensor heights from the sensor
 _SEEN_THROUGH = 0.015  # of an object's diagonal: a ray must go this much farther for a place to count as empty
@@ -75,7 +72,7 @@ def _surface_rows(source: Source, thing: Thing, layout: Layout) -> np.ndarray:
         raise _Rejected("too few points")
     if not layout.sensor_height and (width < _THINNEST * length or depth < _FLATTEST * width):
         raise _Rejected("a flat or thin scrap")
-    if _roughness(points) > _ROUGHEST or source.echoing(rows) > _ECHOING:
+    if is_rough(points) or source.echoing(rows) > _ECHOING:
         raise _Rejected("like vegetation")
     return rows
 
@@ -91,15 +88,6 @@ def _road_user(points: np.ndarray, hints: Hints, sensor_height: float) -> str:
     if 1 - chances[None] < _ROAD_USER or chances[label] < _NAMED:
         raise _Rejected("not recognised as a road user")
     return label
-
-
-def _roughness(points: np.ndarray) -> float:
-    """Return the median surface variation of points (N, 3), at a scale that averages a sensor's noise away."""
-    cells = group_by_cell(points, np.linalg.norm(np.ptp(points, axis=0)) / _ROUGHNESS_CELLS).means(points)
-    patches = cells[nearest(cells, cells, _ROUGHNESS_NEIGHBOURS)[1]]
-    patches -= patches.mean(axis=1, keepdims=True)
-    spread = np.linalg.eigvalsh(patches.mT @ patches)
-    return float(np.median(spread[:, 0] / (spread.sum(axis=1) + 1e-300)))
 
 
 def _stands(points: np.ndarray, thing: Thing, layout: Layout) -> bool:
