@@ -9,6 +9,8 @@ import numpy as np
 from pcctool.completion.prepare.frame import Frame, box_frame, canonical_frame, evened
 from pcctool.formats.boxes import Box
 
+BOX_SLACK = 1.05  # boxes often cut a little off their object
+
 
 class Hints(NamedTuple):
     """What the user, the file or the scene tells about an object, in the file's coordinates."""

@@ -10,12 +10,11 @@ from torch import Tensor
 from pcctool.completion.compact.inputs import Inputs
 from pcctool.completion.compact.network import CompactGRNet, Volume
 from pcctool.completion.prepare.frame import Frame
-from pcctool.completion.scan import Scan
+from pcctool.completion.scan import BOX_SLACK, Scan
 from pcctool.completion.surface.field import DIAGONAL, Field
 
 _BAND = 0.016  # of the object's diagonal: the MLP corrects the distances that are this small
 _CHUNK = 2000  # points whose features stay in the CPU's cache
-_BOX_SLACK = 1.05  # users' boxes often cut a little off their object
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ class CompactCompleter:
             distances = distances.maximum(-(x * support[0] + y * support[1] + z * support[2] + support[3]))
         if box.any():
             for line, side in zip((x, y, z), box, strict=True):
-                distances = distances.maximum(line.abs() - _BOX_SLACK * side)
+                distances = distances.maximum(line.abs() - BOX_SLACK * side)
         frame = scan.canonical.frame
         corner = frame.to_scan(np.array([line[0].item() for line in lines]))
         return Field(

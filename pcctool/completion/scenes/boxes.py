@@ -9,7 +9,7 @@ import numpy as np
 from pcctool.completion.labels import known_label, same_label
 from pcctool.completion.prepare.outliers import LEAST_POINTS, Shapeless, trusted_rows, usable_rows
 from pcctool.completion.prepare.sensor import find_sensor
-from pcctool.completion.scan import Hints
+from pcctool.completion.scan import BOX_SLACK, Hints
 from pcctool.completion.scenes.rays import scene_rays
 from pcctool.completion.scenes.target import LeftAlone, Source, Target
 from pcctool.errors import PcctoolError
@@ -17,8 +17,7 @@ from pcctool.formats.boxes import Box
 from pcctool.ops.cells import group_by_cell
 
 LEAST_LABELLED = 5  # points, if the label says what they are of
-_SLACK = 1.05  # boxes often cut a little off their object
-_FLOOR = -0.9  # and catch the ground below this height
+_FLOOR = -0.9  # boxes catch the ground below this height
 _REPEAT = 0.6  # the intersection over union at which two boxes are of one object
 _UNITS = (1000, 100, 39.37, 10, 3.281)  # millimetres, centimetres, inches, decimetres and feet to the metre
 _FILLED = 0.6  # of a box's height of 2
@@ -36,12 +35,12 @@ class BoxSearch:
         self.side, self.cells = side, group_by_cell(xyz[self.rows], side)
         self.members = xyz[self.rows[self.cells.first]]
 
-    def within(self, box: Box, scale: float = _SLACK) -> np.ndarray:
-        reach = scale / 2 * box.size @ np.abs(box.axes) + self.side
+    def within(self, box: Box) -> np.ndarray:
+        reach = BOX_SLACK / 2 * box.size @ np.abs(box.axes) + self.side
         near = np.flatnonzero((np.abs(self.members - box.centre) <= reach).all(axis=1))
         runs = [self.cells.order[self.cells.starts[cell] : self.cells.starts[cell + 1]] for cell in near]
         rows = np.sort(self.rows[np.concatenate([np.arange(0), *runs])])
-        return rows[box.contains(self.xyz[rows], scale)]
+        return rows[box.contains(self.xyz[rows], BOX_SLACK)]
 
 
 def in_boxes(source: Source, boxes: Sequence[Box], only: Sequence[str]) -> list[Target | LeftAlone]:
@@ -66,7 +65,7 @@ def in_boxes(source: Source, boxes: Sequence[Box], only: Sequence[str]) -> list[
             found.append(left_alone(f"too few points: {len(shown)} above the ground, and it needs {least}"))
         else:
             scan = source.scan(shown, Hints(sensor, box.axes[2], None, box, label))
-            found.append(Target(number, box.label, rows, shown, scan, partial(box.contains, scale=_SLACK)))
+            found.append(Target(number, box.label, rows, shown, scan, partial(box.contains, scale=BOX_SLACK)))
     return found
 
 
