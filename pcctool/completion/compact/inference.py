@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcctool.completion.compact.inputs import Inputs
+from pcctool.completion.compact.inputs import PackedInputs
 from pcctool.completion.compact.network import CompactGRNet, Volume
 from pcctool.completion.prepare.frame import Frame
 from pcctool.completion.scan import BOX_SLACK, Scan
@@ -30,10 +30,10 @@ class CompactCompleter:
     def fields(self, scans: Sequence[Scan]) -> list[Field]:
         # A short batch repeats its last scan, as rounding can depend on a batch's size.
         padded = [*scans, *[scans[-1]] * (self.batch_size - len(scans))]
-        inputs = Inputs.of(padded).to(next(self.model.parameters()).device)
-        box = self.model.box(inputs)
-        volume = self.model(inputs, box)
-        diagonals = box.diff(dim=1).norm(dim=-1).flatten().tolist()
+        inputs = PackedInputs.of(padded).to(next(self.model.parameters()).device).padded()
+        outline = self.model.outline(inputs)
+        volume = self.model(inputs, outline)
+        diagonals = outline.box.diff(dim=1).norm(dim=-1).flatten().tolist()
         return [
             self._field(scan, volume.item(i), diagonals[i], inputs.support[i], inputs.box[i])
             for i, scan in enumerate(scans)

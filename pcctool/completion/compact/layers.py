@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pcctool import ops
+from pcctool.completion.compact.onednn import Conv3d, Linear
 
 MIRRORS = tuple(itertools.product((1.0, -1.0), repeat=3))  # the identity first
 
@@ -77,7 +78,7 @@ class Residual(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.branch = activated(nn.Conv3d(width, width, 3, padding=1, bias=False))
+        self.branch = activated(Conv3d(width, width, 3, padding=1, bias=False))
 
     def forward(self, features: Tensor) -> Tensor:
         return features + self.branch(features)
@@ -88,8 +89,8 @@ class MirrorMix(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.values = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in range(3))
-        self.gates = nn.Linear(width, 3)
+        self.values = nn.ModuleList(Linear(width, width, bias=False) for _ in range(3))
+        self.gates = Linear(width, 3)
 
     def forward(self, features: Tensor) -> Tensor:
         features = features.permute(0, 2, 3, 4, 1)
@@ -106,7 +107,7 @@ class Transformer(nn.Module):
 
     def __init__(self, width: int, layers: int) -> None:
         super().__init__()
-        self.position = nn.Linear(6 * len(self.WAVES), width)
+        self.position = Linear(6 * len(self.WAVES), width)
         self.layers = nn.Sequential(*(_TransformerLayer(width) for _ in range(layers)), nn.LayerNorm(width))
 
     def forward(self, features: Tensor) -> Tensor:
@@ -117,24 +118,25 @@ class Transformer(nn.Module):
 
 
 class _TransformerLayer(nn.Module):
-    """Written out, since torch's fused attention trains three times slower in bfloat16 on a CPU."""
-
     HEAD = 48
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.heads = width // self.HEAD
         self.norm = nn.LayerNorm(width)
-        self.project = nn.Linear(width, 3 * self.heads * self.HEAD)
-        self.merge = nn.Linear(self.heads * self.HEAD, width)
+        self.project = Linear(width, 3 * self.heads * self.HEAD)
+        self.merge = Linear(self.heads * self.HEAD, width)
         self.mlp = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, 3 * width), nn.ReLU(inplace=True), nn.Linear(3 * width, width)
+            nn.LayerNorm(width), Linear(width, 3 * width), nn.ReLU(inplace=True), Linear(3 * width, width)
         )
 
     def forward(self, tokens: Tensor) -> Tensor:
         projected = self.project(self.norm(tokens)).unflatten(-1, (3, self.heads, self.HEAD))
         queries, keys, values = projected.permute(2, 0, 3, 1, 4)
-        attended = (queries * self.HEAD**-0.5 @ keys.mT).softmax(-1) @ values
+        if self.training and tokens.is_cpu:  # where the fused form is three times slower in bfloat16
+            attended = (queries * self.HEAD**-0.5 @ keys.mT).softmax(-1) @ values
+        else:
+            attended = functional.scaled_dot_product_attention(queries, keys, values)
         tokens = tokens + self.merge(attended.transpose(1, 2).flatten(2))
         return tokens + self.mlp(tokens)
 
@@ -169,7 +171,7 @@ class Overview(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.patches = nn.Sequential(
-            activated(nn.Conv3d(1, 32, 4, 4, bias=False)), activated(nn.Conv3d(32, self.WIDTH, 2, 2, bias=False))
+            activated(Conv3d(1, 32, 4, 4, bias=False)), activated(Conv3d(32, self.WIDTH, 2, 2, bias=False))
         )
         self.attention = Attention(self.WIDTH, 4, 2)
 

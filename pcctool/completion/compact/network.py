@@ -24,10 +24,13 @@ from pcctool.completion.compact.layers import (
     interpolate,
     look_up,
 )
+from pcctool.completion.compact.mirroring import SUMMARY, Images, MirrorJudge, best_images
+from pcctool.completion.compact.onednn import Conv3d, Linear
 from pcctool.completion.compact.shadows import DepthImage, along
 
 DISTANCE_UNIT = 0.02  # the distance that an output of 1 stands for
-_INPUT_GRIDS = 3  # the scan's density, which side of it is solid, and its shadow
+_SCAN_GRIDS = 3  # the scan's density, which side of it is solid, and its shadow
+_INPUT_GRIDS = _SCAN_GRIDS + 2  # and its mirror images
 _GRID_MARGIN, _GRID_SLACK = 0.035, 1.06  # the grid reaches this far beyond the box, enlarged so much
 
 
@@ -48,13 +51,22 @@ class Architecture:
         return cls(48 + 16 * more, widths, (1 + more, 2 + more // 2, 6 + more), 96 + 32 * more)
 
 
+class Outline(NamedTuple):
+    """What is made of a batch of scans before they are put on a grid."""
+
+    plane_logits: Tensor  # (B, K), see `MirrorJudge`
+    images: Images
+    summary: Tensor  # (B, SUMMARY) of the images
+    box: Tensor  # (B, 2, 3) low and high corners of the whole object
+
+
 class Volume(NamedTuple):
     """What the U-Net makes of a batch of scans."""
 
     centre: Tensor  # (B, 1, 3) of the grid
     half: Tensor  # (B, 1, 3) half of its sides
     distances: Tensor  # (B, S, S, S)
-    grids: Tensor  # (B, 3, S, S, S) the U-Net's input
+    grids: Tensor  # (B, C, S, S, S) the U-Net's input
     features: Tensor  # (B, C, S/2, S/2, S/2)
 
     @property
@@ -84,16 +96,17 @@ class BoxNet(Overview):
 
     def __init__(self) -> None:
         super().__init__()
-        self.context = nn.Linear(CONTEXT, 2 * self.WIDTH, bias=False)
+        self.context = nn.Linear(CONTEXT + SUMMARY, 2 * self.WIDTH, bias=False)
         self.growth = nn.Sequential(nn.Linear(self.WIDTH, self.WIDTH), nn.ReLU(), nn.Linear(self.WIDTH, 6))
 
-    def forward(self, inputs: Inputs) -> Tensor:
+    def forward(self, inputs: Inputs, context: Tensor) -> Tensor:
         """Return the box's low and high corners, (B, 2, 3): the user's, where there is one."""
-        before, after = self.context(inputs.context).chunk(2, dim=1)
+        before, after = self.context(context).chunk(2, dim=1)
         features, half = self.describe(inputs.points, inputs.mask, before)
         growth = 0.03 * self.growth(features + after).float().view(-1, 2, 3)
         given = inputs.box[:, None]
-        return given.where(given > 0, half + growth + 10 * growth.relu() ** 2) * half.new_tensor([[-1], [1]])
+        below, above = given.where(given > 0, half + growth + 10 * growth.relu() ** 2).unbind(1)
+        return torch.stack([-below, above], 1)
 
 
 class CompactGRNet(nn.Module):
@@ -101,33 +114,42 @@ class CompactGRNet(nn.Module):
         super().__init__()
         self.architecture = architecture
         (fine, middle, coarse), blocks, hidden = architecture.widths, architecture.blocks, architecture.hidden
+        self.mirrors = MirrorJudge()
         self.box = BoxNet()
-        self.context = nn.Sequential(nn.Linear(CONTEXT + 3, coarse), nn.SiLU(), nn.Linear(coarse, coarse + middle))
-        self.down_fine = activated(nn.Conv3d(_INPUT_GRIDS, fine, 2, 2, bias=False))
-        self.down_middle = activated(nn.Conv3d(fine, middle, 2, 2, bias=False))
+        self.context = nn.Sequential(Linear(CONTEXT + 3 + SUMMARY, coarse), nn.SiLU(), Linear(coarse, coarse + middle))
+        self.down_fine = activated(Conv3d(_INPUT_GRIDS, fine, 2, 2, bias=False))
+        self.down_middle = activated(Conv3d(fine, middle, 2, 2, bias=False))
         self.encoder = nn.Sequential(MirrorMix(middle), *(Residual(middle) for _ in range(blocks[1])))
-        self.down_coarse = activated(nn.Conv3d(middle, coarse, 2, 2, bias=False))
+        self.down_coarse = activated(Conv3d(middle, coarse, 2, 2, bias=False))
         self.bottleneck = Transformer(coarse, blocks[2])
-        self.up_middle = nn.Linear(coarse, 8 * middle)
+        self.up_middle = Linear(coarse, 8 * middle)
         self.decoder = nn.Sequential(MirrorMix(middle), *(Residual(middle) for _ in range(blocks[1])))
-        self.up_fine = nn.Linear(middle, 8 * fine)
+        self.up_fine = Linear(middle, 8 * fine)
         self.fine = nn.Sequential(*(Residual(fine) for _ in range(blocks[0])))
-        self.distance = nn.Linear(fine, 8)
+        self.distance = Linear(fine, 8)
         self.mlp = nn.Sequential(
-            nn.Linear(fine + _INPUT_GRIDS + 4, hidden),
+            Linear(fine + _INPUT_GRIDS + 4, hidden),
             nn.SiLU(),
-            nn.Linear(hidden, hidden),
+            Linear(hidden, hidden),
             nn.SiLU(),
-            nn.Linear(hidden, 2),
+            Linear(hidden, 2),
         )
         self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
-    def forward(self, inputs: Inputs, box: Tensor, size: int | None = None) -> Volume:
-        """Gridding and the U-Net over `box` (B, 2, 3). The grid's side, a multiple of 8, may differ in training."""
+    def outline(self, inputs: Inputs) -> Outline:
+        logits = self.mirrors(inputs)
+        images = best_images(inputs, logits)
+        summary = images.summary(inputs)
+        return Outline(logits, images, summary, self.box(inputs, torch.cat([inputs.context, summary], 1)))
+
+    def forward(self, inputs: Inputs, outline: Outline, size: int | None = None) -> Volume:
+        """Gridding and the U-Net over the outline's box. The grid's side, a multiple of 8, may differ in training."""
+        box, size = outline.box.detach(), size or self.architecture.grid
         centre, half = box.mean(1, keepdim=True), _GRID_SLACK / 2 * box.diff(dim=1).abs() + _GRID_MARGIN
         with torch.autocast(box.device.type, enabled=False):
-            grids = _gridded(inputs, centre, half, size or self.architecture.grid)
-        distances, features = self.unet(grids, torch.cat([inputs.context, half[:, 0].log() + 1.5], 1))
+            channels = _gridded(inputs, centre, half, size) + outline.images.gridded(inputs.mask, centre, half, size)
+        grids = torch.stack(channels, -1).permute(0, 4, 1, 2, 3)
+        distances, features = self.unet(grids, torch.cat([inputs.context, half[:, 0].log() + 1.5, outline.summary], 1))
         return Volume(centre, half, DISTANCE_UNIT * distances, grids, features)
 
     def unet(self, grids: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
@@ -150,14 +172,14 @@ class CompactGRNet(nn.Module):
         places = volume.to_grid(points)
         with torch.autocast(points.device.type, enabled=False):
             rough = look_up(places, volume.distances[:, None], "border")[..., 0]
-            features = [interpolate(places, volume.features), look_up(places, volume.grids, "border")]
-            features.append(rough.detach()[..., None] / DISTANCE_UNIT)
+            scan, images = look_up(places, volume.grids, "border").tensor_split([_SCAN_GRIDS], dim=-1)
+            features = [interpolate(places, volume.features), scan, rough.detach()[..., None] / DISTANCE_UNIT]
         proportions = (volume.half.log() + 1.5).expand_as(places)
-        correction, logit = self.mlp(torch.cat([*features, proportions], -1)).float().unbind(-1)
+        correction, logit = self.mlp(torch.cat([*features, proportions, images], -1)).float().unbind(-1)
         return rough + DISTANCE_UNIT / 2 * correction, logit
 
 
-def _gridded(inputs: Inputs, centre: Tensor, half: Tensor, size: int) -> Tensor:
+def _gridded(inputs: Inputs, centre: Tensor, half: Tensor, size: int) -> list[Tensor]:
     points, step = (inputs.points - centre) / half, inputs.normals / size
     scan = density(points, size, inputs.mask)
     oriented = inputs.mask & inputs.normals.any(-1)
@@ -166,10 +188,10 @@ def _gridded(inputs: Inputs, centre: Tensor, half: Tensor, size: int) -> Tensor:
     lines = x[:, :, None, None], y[:, None, :, None], z[:, None, None, :]
     shadow = DepthImage.of(inputs.points, inputs.mask, inputs.sensor, inputs.pitch).shadow_at(lines)
     shadow = shadow.masked_fill_(along(inputs.support[:, :3], lines) < -inputs.support[:, 3:], -2).view_as(scan)
-    return torch.stack([scan.log1p(), (inner - outer) / (inner + outer + 0.3), 0.4 * shadow], -1).permute(0, 4, 1, 2, 3)
+    return [scan.log1p(), (inner - outer) / (inner + outer + 0.3), 0.4 * shadow]
 
 
-def _as_children(layer: nn.Linear, features: Tensor) -> Tensor:
+def _as_children(layer: Linear, features: Tensor) -> Tensor:
     """Double the side of a map: `layer` gives each vertex the channels of its eight children."""
     batch, side = len(features), features.shape[-1]
     children = layer(features.permute(0, 2, 3, 4, 1)).view(batch, side, side, side, 2, 2, 2, -1)
