@@ -8,9 +8,8 @@ import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
-from torch.nn import functional
 
-from pcctool.completion.compact.inputs import Inputs
+from pcctool.completion.compact.inputs import PackedInputs
 from pcctool.completion.scan import Hints, Scan
 from pcctool.errors import PcctoolError
 from pcctool.formats.boxes import Box
@@ -23,7 +22,7 @@ from pcctool.training.solids import CELL, STEP, Solid
 from pcctool.training.subjects import Subject
 
 _LEAST_POINTS, _LEAST_IN_BOX = 20, 5
-_LIDAR_SHARE = 0.2  # of the examples, if any shape has a label
+_LIDAR_SHARE = 0.24  # of the examples, if any shape has a label
 _STRETCH, _LABELLED_STRETCH, _PAIR_STRETCH = 0.15, 0.07, 0.07  # standard deviations of the logarithm, on each axis
 _LABEL_SHARES = {"car": 4, "truck": 1.5, "bicycle": 1.5, "pedestrian": 2, None: 1}
 
@@ -36,10 +35,12 @@ class Example(NamedTuple):
 
 
 class Batch(NamedTuple):
-    inputs: Inputs
+    inputs: PackedInputs
     box: Tensor  # (B, 2, 3) low and high corners of the whole object
     diagonal: Tensor  # (B, 1) of the whole object, in its own axes
-    solids: list[Tensor]  # each (X, Y, Z)
+    solids: Tensor  # the values of all, one after another
+    starts: Tensor  # (B, 1) of each example's solid among them
+    sides: Tensor  # (B, 1, 3) of each solid's grid
     to_solid: Tensor  # (B, 4, 3)
 
     @classmethod
@@ -48,22 +49,33 @@ class Batch(NamedTuple):
         box = torch.tensor(np.array([[outline.min(axis=0), outline.max(axis=0)] for outline in outlines])).float()
         to_solid = torch.tensor(np.array([example.to_solid for example in examples])).float()
         diagonal = torch.linalg.det(to_solid[:, :3]).abs()[:, None] ** (-1 / 3)
-        solids = [torch.from_numpy(example.solid) for example in examples]
-        return cls(Inputs.of([example.scan for example in examples]), box, diagonal, solids, to_solid)
+        distinct = {id(example.solid): example.solid.ravel() for example in examples}
+        start_of = dict(zip(distinct, np.cumsum([0, *map(len, distinct.values())]).tolist(), strict=False))
+        solids = torch.from_numpy(np.concatenate(list(distinct.values())))
+        starts = torch.tensor([[start_of[id(example.solid)]] for example in examples])
+        inputs = PackedInputs.of([example.scan for example in examples])
+        sides = torch.tensor([[example.solid.shape] for example in examples])
+        return cls(inputs, box, diagonal, solids, starts, sides, to_solid)
 
     def to(self, device: torch.device) -> "Batch":
-        box, diagonal, to_solid = (tensor.to(device) for tensor in (self.box, self.diagonal, self.to_solid))
-        return Batch(self.inputs.to(device), box, diagonal, [solid.to(device) for solid in self.solids], to_solid)
+        return Batch(self.inputs.to(device), *(tensor.to(device, non_blocking=True) for tensor in self[1:]))
 
     def distances(self, points: Tensor) -> Tensor:
         """Return the true signed distances (B, N), in diagonals of the object, at canonical points (B, N, 3)."""
-        distances = []
-        for solid, places in zip(self.solids, points @ self.to_solid[:, :3] + self.to_solid[:, 3:], strict=True):
-            half = (places.new_tensor(solid.shape) - 1) * (CELL / 2)
-            grid = (places / half).flip(-1)[None, None, None]
-            within = functional.grid_sample(solid[None, None].float(), grid, padding_mode="border", align_corners=True)
-            distances.append(STEP * within.flatten() + (places.abs() - half).relu().norm(dim=-1))
-        return torch.stack(distances)
+        last = self.sides - 1
+        places = (points @ self.to_solid[:, :3] + self.to_solid[:, 3:]) / CELL + last / 2
+        within = places.nan_to_num().clamp(min=0).minimum(last - 1e-3)
+        _, rows, columns = self.sides.unbind(-1)
+        (x, y, z), (u, v, w) = within.long().unbind(-1), within.frac().unbind(-1)
+        first = self.starts + (x * rows + y) * columns + z
+
+        def along_z(index: Tensor) -> Tensor:
+            return self.solids[index].float().lerp(self.solids[index + 1].float(), w)
+
+        def along_y(index: Tensor) -> Tensor:
+            return along_z(index).lerp(along_z(index + columns), v)
+
+        return STEP * along_y(first).lerp(along_y(first + rows * columns), u) + CELL * (places - within).norm(dim=-1)
 
 
 class Examples:

@@ -11,7 +11,9 @@ from torch.nn import functional
 
 from pcctool.bundled import readable_weights
 from pcctool.completion.compact.inference import CompactCompleter
+from pcctool.completion.compact.inputs import Inputs
 from pcctool.completion.compact.layers import vertices
+from pcctool.completion.compact.mirroring import mirrored
 from pcctool.completion.compact.network import Architecture, CompactGRNet, Volume
 from pcctool.completion.compact.weights import load_compact
 from pcctool.completion.scan import Scan
@@ -19,7 +21,7 @@ from pcctool.completion.surface.closed import ClosedSurface, Measured
 from pcctool.completion.surface.holes import SPACINGS
 from pcctool.errors import PcctoolError
 from pcctool.training.examples import Batch, Example
-from pcctool.training.feed import Feed
+from pcctool.training.feed import EchoingFeed
 from pcctool.training.loop import Monitor, Progress, Run, annealed_muon, optimise
 from pcctool.training.precision import mixed_precision
 from pcctool.training.subjects import Subject
@@ -29,6 +31,8 @@ LEARNING_RATE, FINE_TUNING_RATE = 3e-3, 1e-3
 _GRID_GROWS_AT = (0.45, 0.75)  # shares of the budget
 _ON_SURFACE, _AROUND_SURFACE = 320, 640  # points that the MLP is asked about
 _REACH, _SCATTER = 0.02, 0.008  # how far from the predicted surface they are drawn, and then scattered
+_MIRRORED = 192  # points by which a mirror plane is judged
+_BOX_JITTER = 0.02  # of its sides, so that a batch that is shown again falls on other vertices
 _NEAR = 0.01  # of the diagonal: what `confidence` is the chance of
 _SOFTNESS, _FARTHEST = 0.012, 0.12  # of the diagonal: errors count less beyond the first, and not beyond the second
 
@@ -54,14 +58,14 @@ def train_grnet(
 ) -> Progress:
     """Train `model` on its own device.
 
-    A network that starts from `scratch` learns on coarser grids first, where a step costs a third as much.
+    On a CPU, a network that starts from `scratch` learns on coarser grids first, where a step costs a third as much.
     """
     device = next(model.parameters()).device
-    with Feed(functools.partial(_batch, examples, batch_size, run.seed), device) as feed:
+    with EchoingFeed(functools.partial(_batch, examples, batch_size, run.seed), device) as feed:
 
         def step(_: np.random.Generator, progress: Progress) -> dict[str, Tensor]:
-            size = model.architecture.grid - 8 * sum(scratch and progress.share < share for share in _GRID_GROWS_AT)
-            return losses(model, feed.batch(progress.step).to(device), max(size, 8))
+            coarser = sum(progress.share < share for share in _GRID_GROWS_AT) if scratch and device.type == "cpu" else 0
+            return losses(model, feed.batch(progress.step), max(model.architecture.grid - 8 * coarser, 8))
 
         method = annealed_muon(model, LEARNING_RATE if scratch else FINE_TUNING_RATE)
         return optimise(model, step, run, method, monitor)
@@ -83,9 +87,12 @@ def completions(model: CompactGRNet, scans: Sequence[Scan]) -> Iterator[Complete
 def losses(model: CompactGRNet, batch: Batch, size: int) -> dict[str, Tensor]:
     """Every distance is asked for at places that the truth has no part in choosing, so its median is learned."""
     precision = functools.partial(mixed_precision, batch.box.device)
-    box = model.box(batch.inputs)
+    inputs = batch.inputs.padded()
+    outline = model.outline(inputs)
+    box = outline.box
+    jitter = _BOX_JITTER * box.diff(dim=1) * (torch.rand_like(box[:, :1]) - 0.5)
     with precision():
-        volume = model(batch.inputs, box.detach(), size)
+        volume = model(inputs, outline._replace(box=box + torch.cat([-jitter, jitter], 1)), size)
     points = _queries(model, volume)
     with precision():
         refined, logits = model.refine(volume, points)
@@ -95,11 +102,22 @@ def losses(model: CompactGRNet, batch: Batch, size: int) -> dict[str, Tensor]:
     on_grid, at_points = batch.distances(volume.from_grid(places)), batch.distances(points)
     near = (at_points[:, :_ON_SURFACE].abs() < _NEAR).float()
     return {
+        "mirrors": _mirror_loss(outline.plane_logits, inputs, batch),
         "box": 10 * ((box - batch.box).abs().flatten(1) / batch.diagonal).mean(),
         "grid": 3 * _distance_loss(volume.distances[:, x, y, z].flatten(1) / batch.diagonal, on_grid),
         "surface": _distance_loss(refined / batch.diagonal, at_points),
         "confidence": 0.3 * functional.binary_cross_entropy_with_logits(logits[:, :_ON_SURFACE], near),
     }
+
+
+def _mirror_loss(logits: Tensor, inputs: Inputs, batch: Batch) -> Tensor:
+    """Images that land on the scan are right, so any that are off the true surface are among the new ones."""
+    points = inputs.points[:, :_MIRRORED]
+    images = mirrored(points[:, None], inputs.planes)
+    off_scan = batch.distances(points).abs()[:, None] > _NEAR  # strays, and seats behind glass
+    wrong = (batch.distances(images.flatten(1, 2)).abs() > _NEAR).view(images.shape[:3]) & ~off_scan
+    right = (1 - wrong.float().mean(-1) / (inputs.new_shares + 1e-6)).clamp(0, 1)
+    return functional.binary_cross_entropy_with_logits(logits, right, inputs.new_shares.sqrt())
 
 
 def _distance_loss(predicted: Tensor, truth: Tensor) -> Tensor:

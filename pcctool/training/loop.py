@@ -90,12 +90,14 @@ def optimise(
         terms = losses(np.random.default_rng([run.seed, step]), progress)
         model.zero_grad()
         torch.stack(list(terms.values())).sum().backward()
-        if not nn.utils.clip_grad_norm_(model.parameters(), method.longest_gradient).isfinite():
-            raise PcctoolError(f"training diverged at step {step}; check the data, and delete the checkpoint")
+        gradient = nn.utils.clip_grad_norm_(model.parameters(), method.longest_gradient)
         for solver in method.solvers:
             solver.param_groups[0]["lr"] = method.rate(progress)
             solver.step()
-        latest, weight = {name: term.item() for name, term in terms.items()}, max(1 / step, 0.01)
+        length, *values = torch.stack([gradient, *terms.values()]).tolist()  # the step's one wait for a GPU
+        if not math.isfinite(length):
+            raise PcctoolError(f"training diverged at step {step}; check the data, and delete the checkpoint")
+        latest, weight = dict(zip(terms, values, strict=True)), max(1 / step, 0.01)
         means = {name: (1 - weight) * progress.losses.get(name, loss) + weight * loss for name, loss in latest.items()}
         progress = run.at(step, time.monotonic() - started, means)
         if monitor:

@@ -26,6 +26,7 @@ from pcctool.training.subjects import WHOLE_POINTS, CloudSubject, Subject, leave
 from pcctool.training.validation import Case, Completed, Score
 
 EPOCHS, LEARNING_RATE = 150, 1e-4
+_FIRST_GRID_BIAS = -2.0  # at the authors' 0, half of all vertices start occupied, and the first outputs fill the cube
 _HALVED_AT = 50 / EPOCHS
 _GRIDDING_PHASE = (1 / 3, 2 / 3)  # shares of the run; the authors give the order of the phases but not their lengths
 _LEAST_DIAGONAL, _OFF_CENTRE, _REACH = 0.5, 0.2, 0.75  # within these, a pair is in the network's frame already
@@ -36,11 +37,16 @@ class Batch(NamedTuple):
     mask: Tensor  # (B, INPUT_POINTS), false for padding
     whole: Tensor  # (B, WHOLE_POINTS, 3)
 
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(*(tensor.to(device, non_blocking=True) for tensor in self))
+
 
 def first_model(weights: Path | None) -> OriginalGRNet:
     """Return a random network, or the one in a checkpoint of the authors' kind."""
     if weights is None:
-        return OriginalGRNet()
+        network = OriginalGRNet()
+        network.get_parameter("dconv10.1.bias").data.fill_(_FIRST_GRID_BIAS)
+        return network
     if is_safetensors(weights):
         raise PcctoolError(f"{weights} holds the compact network; omit --paper, or give a checkpoint of the paper's")
     model = load_original(weights)
@@ -61,7 +67,7 @@ def train_paper(
     with Feed(functools.partial(_batch, subjects, batch_size, run.seed), device) as feed:
 
         def step(rng: np.random.Generator, progress: Progress) -> dict[str, Tensor]:
-            batch = Batch(*(tensor.to(device) for tensor in feed.batch(progress.step)))
+            batch = feed.batch(progress.step)
             return losses(model, batch, rng, gridding=_GRIDDING_PHASE[0] <= progress.share < _GRIDDING_PHASE[1])
 
         return optimise(model, step, run, method, monitor)

@@ -27,11 +27,13 @@ from pcctool.training.scanner import Mesh, face_normals, outer_surface, sample_f
 from pcctool.training.sensors import Measurement, random_scan
 from pcctool.training.solids import Solid, solid_of
 from pcctool.training.triangulation import spans_surface, triangulated
+from pcctool.training.variants import warped
 
 WHOLE_POINTS = 16_384  # as in PCN
 _SAMPLE_SPACING, _MOST_SAMPLES = 0.003, 400_000  # of a surface, for its solid
 _THINNED_SPACING = 0.008  # of a whole cloud of more than WHOLE_POINTS
 _MOST_SCAN_POINTS = 20_000
+_LABELLED_WARP = 0.5  # of the full strength: road users keep nearer to their kind
 _PROBES, _MISALIGNED = 200, 0.04  # the median distance of so many points of a scan from its whole cloud
 
 
@@ -63,6 +65,9 @@ class MeshSubject(Subject):
 
     def whole(self, rng: np.random.Generator) -> np.ndarray:
         return outer_surface(self.mesh, WHOLE_POINTS, rng)
+
+    def variant(self, rng: np.random.Generator) -> "MeshSubject":
+        return MeshSubject(warped(self.mesh, _LABELLED_WARP if self.label else 1, rng), self.label)
 
     def make_solid(self) -> Solid:
         return solid_of(*_dense_samples(self.mesh), roofed=self.label in ROOFED)

@@ -1,5 +1,6 @@
 import functools
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -43,7 +44,8 @@ def test_each_kind_of_data_gives_scans_that_lie_on_their_solid(tmp_path, write):
     assert len(data.training) == 1 and data.held_out is None
     examples, rng = Examples(data.training), np.random.default_rng(0)
     batch = Batch.of([examples(rng) for _ in range(6)])
-    for distances, mask in zip(batch.distances(batch.inputs.points), batch.inputs.mask, strict=True):
+    inputs = batch.inputs.padded()
+    for distances, mask in zip(batch.distances(inputs.points), inputs.mask, strict=True):
         assert distances[mask].abs().median() < 0.008
     assert (batch.distances(batch.box.mean(1, keepdim=True)) < -0.04).all()
 
@@ -76,8 +78,8 @@ def test_a_test_set_of_meshes_is_not_trained_on(tmp_path):
     assert len(open_data(tmp_path).training) == 1
 
 
-@pytest.mark.parametrize(("kind", "most", "made"), [("pairs", 4, 2 + 20), ("meshes", 9, 9)])
-def test_the_pool_stays_small_or_else_makes_each_solid_once(tmp_path, monkeypatch, kind, most, made):
+@pytest.mark.parametrize(("kind", "most", "made"), [("pairs", 4, 2 + 20), ("meshes", 9, 9 + 1)])
+def test_the_pool_stays_small_or_else_makes_only_variants(tmp_path, monkeypatch, kind, most, made):
     solids = []
     for subject in (subjects.MeshSubject, subjects.CloudSubject):
         monkeypatch.setattr(subject, "make_solid", lambda self: solids.append(self) or np.zeros(100))
@@ -105,9 +107,37 @@ def test_a_spawned_worker_makes_the_same_batches_and_passes_on_errors(tmp_path, 
     expected = pickle.loads(pickle.dumps(make))(7)
     monkeypatch.setattr(feed, "worker_count", lambda device: 1)
     with feed.Feed(make, torch.device("cpu")) as batches:
-        assert torch.equal(batches.batch(7).inputs.points, expected.inputs.points)
+        assert torch.equal(batches.batch(7).inputs.rows, expected.inputs.rows)
     (tmp_path / "complete/bars/0.npy").unlink()
-    assert "none of its shapes" in str(pickle.loads(feed._Pickled(make)[0]))
+    assert "none of its shapes" in str(feed._Parcels(make, tmp_path)[0])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_variant_is_another_shape_of_unit_size(seed):
+    rng = np.random.default_rng(seed)
+    mesh = Mesh(sample_surface(BAR, 300, rng), np.arange(300).reshape(-1, 3))
+    variants = [subjects.MeshSubject(mesh, None).variant(rng).mesh.vertices for _ in range(5)]
+    assert max(np.abs(vertices - mesh.vertices).max() for vertices in variants) > 0.005
+    for vertices in variants:
+        assert np.linalg.norm(np.ptp(vertices, axis=0)) == pytest.approx(1)
+        assert np.abs(vertices - mesh.vertices).max() < 0.3
+
+
+def test_batches_are_shown_again_only_while_the_next_is_late(monkeypatch):
+    monkeypatch.setattr(feed, "worker_count", lambda device: 1)
+    monkeypatch.setattr(feed.EchoingFeed, "_is_crowded", lambda self: False)
+    ready = threading.Event()
+
+    def made():
+        yield torch.tensor(0)
+        while ready.wait():
+            yield torch.tensor(1)
+
+    monkeypatch.setattr(feed.Feed, "_start", lambda self, step: made())
+    with feed.EchoingFeed(None, torch.device("cpu")) as batches:
+        late = [batches.batch(step).item() for step in range(feed._MOST_USES)]
+        ready.set()
+        assert late == [0] * feed._MOST_USES and batches.batch(len(late)) == 1
 
 
 def test_quads_are_split_not_dropped(tmp_path):
