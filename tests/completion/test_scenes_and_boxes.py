@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 import pcctool
 from pcctool import Box, PcctoolError, read_boxes
 from pcctool.completion.labels import known_label
+from pcctool.completion.scenes.clusters import separate_objects
 from pcctool.ops.neighbours import nearest
 
 CALIBRATION = """P0: 1 0 0 0 0 1 0 0 0 0 1 0
@@ -96,6 +97,15 @@ def test_two_objects_with_no_floor_are_two_objects(examples, chair):
     vase = pcctool.read(examples / "scans/vase.ply").xyz + np.array([1.5, 0, 0])
     parts = pcctool.complete(np.concatenate([chair, vase]), split=True, new_only=True)
     assert sorted(round(part.xyz[:, 0].mean() * 2) / 2 for part in parts.values()) == [0, 1.5]
+
+
+def test_a_gap_in_a_stem_does_not_make_two_objects():
+    turn, along = np.random.default_rng(0).random((2, 20_000))
+    stem = np.column_stack([0.04 * np.cos(7 * turn), 0.04 * np.sin(7 * turn), along])
+    assert len(separate_objects(stem[np.abs(along - 0.5) > 0.06], None)) == 1
+    ball = np.random.default_rng(0).normal(size=(10_000, 3))
+    ball /= np.linalg.norm(ball, axis=1, keepdims=True)
+    assert len(separate_objects(np.concatenate([ball, ball + np.array([3, 0, 0])]), None)) == 2
 
 
 def test_a_long_road_is_a_scene_and_not_a_line():

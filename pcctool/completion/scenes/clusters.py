@@ -4,12 +4,14 @@ import numpy as np
 from scipy import sparse
 
 from pcctool.ops.cells import group_by_cell, group_rows
-from pcctool.ops.neighbours import median_spacing, nearest
+from pcctool.ops.neighbours import median_spacing, nearest, plane_normals
 
 _LINKS = 20
 _CELLS_ACROSS = 60
+_END_POINTS = 300
 _SEPARATE_SHARE = 0.1  # of a scan's area, for a part of it to be an object of its own
-_SEPARATE_GAP, _HIDDEN_GAP = 0.2, 0.7  # between two such parts, in diagonals of the larger
+_SEPARATE_GAP, _BROKEN_GAP, _HIDDEN_GAP = 0.2, 0.35, 0.7  # between two such parts, in diagonals of the larger
+_FACING = 0.4  # the mean cosine between a gap and the normals at its end, below which a surface breaks off there
 
 
 def components(points: np.ndarray, link: np.ndarray | float) -> np.ndarray:
@@ -46,4 +48,23 @@ def separate_objects(points: np.ndarray, sensor: np.ndarray | None) -> list[np.n
         pictured = [reach * (piece - sensor) / np.linalg.norm(piece - sensor, axis=1, keepdims=True) for piece in large]
         touching = np.array([[nearest(a, b)[0].min() < link for a in pictured] for b in pictured])
         joined |= touching & (between < _HIDDEN_GAP * np.maximum.outer(sizes, sizes))
+    else:
+        for a, b in np.argwhere(~joined & (between < _BROKEN_GAP * np.maximum.outer(sizes, sizes))):
+            joined[a, b] = _broken_apart(points, large[a], large[b], link)
     return members(sparse.csgraph.connected_components(joined, directed=False)[1][gaps.argmin(axis=0)][cells.of_row])
+
+
+def _broken_apart(points: np.ndarray, first: np.ndarray, second: np.ndarray, reach: float) -> bool:
+    """Tell whether two pieces of a scan run towards each other, as a stem with a gap does. Objects face each other."""
+    gaps, rows = (column[:, 0] for column in nearest(first, second))
+    ends = first[gaps.argmin()], second[rows[gaps.argmin()]]
+    direction = (ends[0] - ends[1]) / gaps.min()
+    for end in ends:
+        around = points[np.linalg.norm(points - end, axis=1) < reach]
+        around = around[:: len(around) // _END_POINTS + 1]
+        if len(around) < _LINKS:
+            return False
+        normals = plane_normals(around[nearest(around, around, _LINKS)[1]])
+        if np.abs(normals @ direction).mean() > _FACING:
+            return False
+    return True
