@@ -174,31 +174,39 @@ extern "C" __global__ void __launch_bounds__(256) sampling_vertices(
     vertices[index] = inside(x, y, z, size) ? vertex(offset.batch / n, x, y, z, size) : -1;
 }
 
-// One warp per row, so that neighbouring threads touch neighbouring channels.
+// Each row is a weighted sum of vertices. One warp per row, so that neighbouring threads touch neighbouring channels.
 extern "C" __global__ void __launch_bounds__(256) sampling_forward(
     i64 threads,
     const float* features,  // (B * S^3, C)
-    const i64* vertices,    // (rows)
-    int channels,
+    const i64* vertices,    // (rows, terms)
+    const float* weights,   // (rows, terms)
+    int terms, int channels,
     float* sampled          // (rows, C)
 ) {
     if (thread_index() >= threads) return;
-    i64 row = thread_index() / 32, source = vertices[row];
-    for (int channel = threadIdx.x % 32; channel < channels; channel += 32)
-        sampled[row * channels + channel] = source < 0 ? 0.0f : features[source * channels + channel];
+    i64 row = thread_index() / 32;
+    for (int channel = threadIdx.x % 32; channel < channels; channel += 32) {
+        float sum = 0.0f;
+        for (i64 term = row * terms; term < (row + 1) * terms; term++)
+            if (vertices[term] >= 0) sum += weights[term] * features[vertices[term] * channels + channel];
+        sampled[row * channels + channel] = sum;
+    }
 }
 
 // One warp per row.
 extern "C" __global__ void __launch_bounds__(256) sampling_backward(
     i64 threads,
     const float* grad_sampled,  // (rows, C)
-    const i64* vertices,        // (rows)
-    int channels,
+    const i64* vertices,        // (rows, terms)
+    const float* weights,       // (rows, terms)
+    int terms, int channels,
     float* grad_features        // (B * S^3, C), zeroed
 ) {
     if (thread_index() >= threads) return;
-    i64 row = thread_index() / 32, target = vertices[row];
-    if (target < 0) return;
-    for (int channel = threadIdx.x % 32; channel < channels; channel += 32)
-        atomicAdd(grad_features + target * channels + channel, grad_sampled[row * channels + channel]);
+    i64 row = thread_index() / 32;
+    for (int channel = threadIdx.x % 32; channel < channels; channel += 32) {
+        float grad = grad_sampled[row * channels + channel];
+        for (i64 term = row * terms; term < (row + 1) * terms; term++)
+            if (vertices[term] >= 0) atomicAdd(grad_features + vertices[term] * channels + channel, weights[term] * grad);
+    }
 }

@@ -40,11 +40,12 @@ def gridding_reverse(grid: Tensor) -> tuple[Tensor, Tensor]:
     return points, totals > 0
 
 
-def cubic_sampling(points: Tensor, features: Tensor, radius: int = 1) -> Tensor:
+def cubic_sampling(points: Tensor, features: Tensor, radius: int = 1, weights: Tensor | None = None) -> Tensor:
     """Copy from features (B, C, S, S, S) the (2 radius)^3 vertices around points (B, N, 3): (B, N, (2 radius)^3, C).
 
     Vertices are ordered with x slowest, and those off the grid give zeros. Gradients reach only the features.
     Features in `channels_last_3d` layout are read in place, and their gradient has that layout.
+    With `weights` (B, N, (2 radius)^3), the result is each point's weighted sum of its vertices: (B, N, C).
     """
     check_tensor("points", points, ("B", "N", 3))
     batch, count, size = *points.shape[:2], features.shape[-1]
@@ -55,7 +56,12 @@ def cubic_sampling(points: Tensor, features: Tensor, radius: int = 1) -> Tensor:
     vertices = points.new_empty((batch, count, (2 * radius) ** 3), dtype=torch.int64)
     _run("sampling_vertices", vertices.numel(), points.contiguous(), count, size, radius, vertices)
     rows = features.permute(0, 2, 3, 4, 1).flatten(0, 3).contiguous()
-    return _Sampling.apply(rows, vertices.flatten()).unflatten(0, vertices.shape)
+    if weights is None:  # each vertex is a sum of one term
+        vertices, weights = vertices[..., None], points.new_ones((*vertices.shape, 1))
+    check_tensor("weights", weights, tuple(vertices.shape))
+    check_same_device(points, weights)
+    sampled = _Sampling.apply(rows, vertices.flatten(0, -2), weights.detach().flatten(0, -2).contiguous())
+    return sampled.unflatten(0, vertices.shape[:-1])
 
 
 def gridding_loss(
@@ -157,16 +163,18 @@ class _GriddingReverse(torch.autograd.Function):
 
 class _Sampling(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, features: Tensor, vertices: Tensor) -> Tensor:
-        ctx.save_for_backward(vertices)
+    def forward(ctx: Any, features: Tensor, vertices: Tensor, weights: Tensor) -> Tensor:
+        ctx.save_for_backward(vertices, weights)
         ctx.shape = features.shape
         sampled = features.new_empty(len(vertices), features.shape[1])
-        _run("sampling_forward", WARP * len(sampled), features, vertices, features.shape[1], sampled)
+        sizes = vertices.shape[1], features.shape[1]
+        _run("sampling_forward", WARP * len(sampled), features, vertices, weights, *sizes, sampled)
         return sampled
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        result = grad.new_zeros(ctx.shape)
-        _run("sampling_backward", WARP * len(grad), grad.contiguous(), ctx.saved_tensors[0], ctx.shape[1], result)
-        return result, None
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        (vertices, weights), result = ctx.saved_tensors, grad.new_zeros(ctx.shape)
+        sizes = vertices.shape[1], ctx.shape[1]
+        _run("sampling_backward", WARP * len(grad), grad.contiguous(), vertices, weights, *sizes, result)
+        return result, None, None

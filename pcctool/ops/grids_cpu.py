@@ -133,20 +133,25 @@ def sampling_vertices(points: np.ndarray, n: int, size: int, radius: int, vertic
 
 
 @jit
-def sampling_forward(features: np.ndarray, vertices: np.ndarray, channels: int, sampled: np.ndarray) -> None:
+def sampling_forward(
+    features: np.ndarray, vertices: np.ndarray, weights: np.ndarray, terms: int, channels: int, sampled: np.ndarray
+) -> None:
+    sampled.fill(0)
     for row in range(len(vertices)):
-        if vertices[row] < 0:
-            sampled[row].fill(0)
-            continue
-        source, target = features[vertices[row]], sampled[row]
-        for channel in range(channels):
-            target[channel] = source[channel]
+        for term in range(terms):
+            vertex, weight = vertices[row, term], weights[row, term]
+            if vertex >= 0:
+                for channel in range(channels):
+                    sampled[row, channel] += weight * features[vertex, channel]
 
 
 @jit
-def sampling_backward(grad_sampled: np.ndarray, vertices: np.ndarray, channels: int, grad_features: np.ndarray) -> None:
+def sampling_backward(
+    grad: np.ndarray, vertices: np.ndarray, weights: np.ndarray, terms: int, channels: int, grad_features: np.ndarray
+) -> None:
     for row in range(len(vertices)):
-        if vertices[row] >= 0:
-            source, target = grad_sampled[row], grad_features[vertices[row]]
-            for channel in range(channels):
-                target[channel] += source[channel]
+        for term in range(terms):
+            vertex, weight = vertices[row, term], weights[row, term]
+            if vertex >= 0:
+                for channel in range(channels):
+                    grad_features[vertex, channel] += weight * grad[row, channel]

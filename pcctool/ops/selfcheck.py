@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 import torch
@@ -38,6 +39,8 @@ def run_workload(device: torch.device) -> dict[str, Tensor]:
         both_ways("Gridding", lambda points: gridding(points, 8), uniform(2, 300, 3))
         both_ways("Gridding Reverse", lambda grid: gridding_reverse(grid)[0], uniform(2, 8, 8, 8).relu())
         both_ways("Cubic Feature Sampling", lambda maps: cubic_sampling(small[:, :20], maps), uniform(2, 37, 4, 4, 4))
+        blend = functools.partial(cubic_sampling, small[:, :20], weights=uniform(2, 20, 8))
+        both_ways("Cubic Feature Sampling, weighted", blend, uniform(2, 37, 4, 4, 4))
     for size, cloud in (("small", small), ("large", large)):
         for k in (1, 16, 20):
             results[f"{k} nearest, {size} cloud"] = knn(uniform(len(cloud), 130, 3), cloud, k).indices

@@ -92,6 +92,16 @@ def test_sampling_is_indexing(device, channels):
     assert torch.equal(ops.cubic_sampling(points, features), expected)
 
 
+@pytest.mark.parametrize("channels", [1, 37])
+def test_weighted_sampling_sums_the_vertices(device, channels):
+    points, weights = uniform(device, 2, 9, 3) * 1.2, uniform(device, 2, 9, 8)
+    features, grad = uniform(device, 2, channels, 6, 6, 6).requires_grad_(), uniform(device, 2, 9, channels)
+    actual = ops.cubic_sampling(points, features, weights=weights)
+    expected = (weights[..., None] * ops.cubic_sampling(points, features)).sum(2)
+    assert_matches(actual, expected.detach())
+    assert_matches(*(torch.autograd.grad(result, features, grad)[0] for result in (actual, expected)))
+
+
 @pytest.mark.parametrize(
     "call",
     [
@@ -101,6 +111,7 @@ def test_sampling_is_indexing(device, channels):
         lambda: ops.gridding(torch.zeros(1, 4, 3), 8, torch.ones(1, 3, dtype=torch.bool)),
         lambda: ops.gridding_reverse(torch.zeros(1, 4, 4, 6)),
         lambda: ops.cubic_sampling(torch.zeros(2, 4, 3), torch.zeros(1, 2, 4, 4, 4)),
+        lambda: ops.cubic_sampling(torch.zeros(1, 4, 3), torch.zeros(1, 2, 4, 4, 4), weights=torch.zeros(1, 4, 7)),
     ],
 )
 def test_wrong_arguments_never_reach_a_kernel(call):

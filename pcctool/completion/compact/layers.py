@@ -46,7 +46,7 @@ def interpolate(points: Tensor, features: Tensor) -> Tensor:
     upper = (place - place.floor()).permute(2, 0, 1)
     x, y, z = torch.stack([1 - upper, upper], dim=1)
     weights = (x[:, None, None] * y[None, :, None] * z[None, None, :]).flatten(0, 2).permute(1, 2, 0)
-    return (weights[..., None].contiguous() * ops.cubic_sampling(points, features)).sum(2)
+    return ops.cubic_sampling(points, features, weights=weights)
 
 
 def look_up(points: Tensor, table: Tensor, beyond: str = "zeros") -> Tensor:

@@ -15,6 +15,7 @@ from pcctool.completion.scenes.rays import Rays
 from pcctool.completion.scenes.road_users import classify
 from pcctool.completion.scenes.target import LeftAlone, Source, Target, box_around
 from pcctool.completion.scenes.vehicles import vehicle_box
+from pcctool.ops.cells import group_by_cell
 
 _LEGIBLE = 200  # points that a thing needs, unless a sweep's scale tells what it can be
 _THINNEST, _FLATTEST = 0.1, 0.06  # width over length, and depth over width
@@ -23,7 +24,8 @@ _ECHOING = 0.4  # the share of a thing's pulses with several returns that tells 
 _ROAD_USER, _NAMED = 0.6, 0.45  # the least chances that a thing is one, and that it is of its likeliest kind
 _OWN_VEHICLE = 1.1  # sensor heights from the sensor
 _SEEN_THROUGH = 0.015  # of an object's diagonal: a ray must go this much farther for a place to count as empty
-_SPACINGS, _SWEEP_SPACINGS = (0.6, 1.5), (1.5, 1.5)  # see `Target`; a thing's points should not outnumber the scene's
+_CLOSEST, _WIDEST = 0.6, 1.5  # see `Target.spacings`; a thing's new points should not outnumber the scene's
+_PATCH = 4  # percent of a thing's diagonal: wide enough to span the gap between two beams
 
 
 class _Rejected(Exception):
@@ -53,7 +55,7 @@ def in_scene(source: Source, layout: Layout, rays: Rays | None, options: Options
         if layout.sensor_height and (box := vehicle_box(source.xyz[shown], hints, layout.sensor_height)):
             hints = hints._replace(box=box, support=None)
         scan = source.scan(shown, hints)
-        spacings = _SWEEP_SPACINGS if layout.sensor_height else _SPACINGS
+        spacings = _WIDEST if layout.sensor_height else _mean_spacing(scan.points), _WIDEST
         found.append(Target(number, label, thing.rows, shown, scan, allows, spacings, doubtful=True))
     return found
 
@@ -88,6 +90,12 @@ def _road_user(points: np.ndarray, hints: Hints, sensor_height: float) -> str:
     if 1 - chances[None] < _ROAD_USER or chances[label] < _NAMED:
         raise _Rejected("not recognised as a road user")
     return label
+
+
+def _mean_spacing(points: np.ndarray) -> float:
+    """Return the spacing of as many points spread evenly. Along a LiDAR's rings, they are far closer than that."""
+    patches = group_by_cell(points - points[0], _PATCH / 100 * np.linalg.norm(np.ptp(points, axis=0))).first
+    return float(np.clip(_PATCH * np.sqrt(len(patches) / len(points)), _CLOSEST, _WIDEST))
 
 
 def _stands(points: np.ndarray, thing: Thing, layout: Layout) -> bool:
