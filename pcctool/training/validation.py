@@ -50,16 +50,16 @@ class Trial(NamedTuple):
 
 
 def cases_of(subjects: Subjects, case_of: Callable[[Subject, np.random.Generator], Case | None]) -> list[Case]:
-    """Return scans of each subject in turn, the same in every run."""
+    """Return distinct scans of each subject in turn, the same in every run."""
     rng = np.random.default_rng(0)
     usable = [subject for index in range(len(subjects)) if (subject := subjects.usable(index))]
-    cases = []
+    cases: dict[bytes, Case] = {}
     for subject in (usable * _MOST_A_SUBJECT)[:_MOST_CASES]:
         if case := next(filter(None, (case_of(subject, rng) for _ in range(_TRIES))), None):
-            cases.append(case)
+            cases.setdefault(case.scan.points.tobytes(), case)
     if not cases:
         raise PcctoolError(f"{subjects.path}: the scans have too few points; training needs scans of solid objects")
-    return cases
+    return list(cases.values())
 
 
 class Validation:

@@ -137,6 +137,14 @@ def test_a_bush_is_left_alone_and_no_point_lies_where_the_sensor_saw_through():
     assert np.mean(np.isfinite(ranges[beside]) & (ranges[beside] > reach + 0.15)) < 0.01
 
 
+def test_a_thing_scanned_in_rings_gains_points_at_its_mean_spacing():
+    heights, turns = np.mgrid[0.04:1:0.03, -1.5:1.5:0.008].reshape(2, -1)
+    drum = np.column_stack([0.3 * np.cos(turns), 0.3 * np.sin(turns), heights])
+    floor = np.mgrid[-2:2:0.02, -2:2:0.02, 0:1].reshape(3, -1).T
+    new = pcctool.complete(np.concatenate([floor, drum]), scene=True, new_only=True).xyz
+    assert 0.007 < np.median(nearest(new, new, 2)[0][:, 1]) < 0.02  # along a ring, 0.0024
+
+
 def test_bare_ground_gains_nothing():
     ground = np.random.default_rng(0).random((20_000, 3)) * [50, 50, 0.02]
     assert len(pcctool.complete(ground, scene=True)) == len(ground)

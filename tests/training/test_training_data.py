@@ -11,8 +11,10 @@ import pcctool
 from pcctool.training import feed, grnet, pool, subjects
 from pcctool.training.data import open_data
 from pcctool.training.examples import Batch, Examples
+from pcctool.training.grnet import case_of
 from pcctool.training.scanner import Mesh, sample_surface
 from pcctool.training.shapes import load_meshes
+from pcctool.training.validation import cases_of
 
 
 def to_survey(points):
@@ -70,6 +72,11 @@ def test_held_out_shapes_are_apart_from_the_rest_and_the_same_each_time(tmp_path
     write_pairs(tmp_path / "val", 3)
     training, held_out, _ = open_data(tmp_path)
     assert (len(training), len(held_out), held_out.path) == (20, 3, tmp_path / "val")
+
+
+def test_no_scan_is_scored_twice(tmp_path):
+    shapes = open_data(write_pairs(tmp_path, 3)).training
+    assert 3 <= len(cases_of(shapes, case_of)) <= sum(len(shapes[index].views) for index in range(3)) < 12
 
 
 def test_a_test_set_of_meshes_is_not_trained_on(tmp_path):
