@@ -22,7 +22,7 @@ from pcctool.training.solids import CELL, STEP, Solid
 from pcctool.training.subjects import Subject
 
 _LEAST_POINTS, _LEAST_IN_BOX = 20, 5
-_LIDAR_SHARE = 0.24  # of the examples, if any shape has a label
+_LIDAR_SHARE = 0.4  # of the examples, if any shape has a label
 _STRETCH, _LABELLED_STRETCH, _PAIR_STRETCH = 0.15, 0.07, 0.07  # standard deviations of the logarithm, on each axis
 _LABEL_SHARES = {"car": 4, "truck": 1.5, "bicycle": 1.5, "pedestrian": 2, None: 1}
 

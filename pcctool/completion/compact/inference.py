@@ -14,6 +14,8 @@ from pcctool.completion.scan import BOX_SLACK, Scan
 from pcctool.completion.surface.field import DIAGONAL, Field
 
 _BAND = 0.016  # of the object's diagonal: the MLP corrects the distances that are this small
+_TRUSTED = 0.5  # a mirror plane that is rated above this shapes the surface directly
+_TILTED = 0.1  # the sine from which a mirror plane would put images under the support
 _CHUNK = 2000  # points whose features stay in the CPU's cache
 
 
@@ -34,12 +36,17 @@ class CompactCompleter:
         outline = self.model.outline(inputs)
         volume = self.model(inputs, outline)
         diagonals = outline.box.diff(dim=1).norm(dim=-1).flatten().tolist()
+        tilts = (outline.images.planes * inputs.support[:, None])[..., :3].sum(-1).abs()
+        trusted = ((outline.images.trust > _TRUSTED) & (tilts < _TILTED)).cpu().numpy()
+        planes = outline.images.planes.cpu().numpy()
         return [
-            self._field(scan, volume.item(i), diagonals[i], inputs.support[i], inputs.box[i])
+            self._field(scan, volume.item(i), diagonals[i], inputs.support[i], inputs.box[i], planes[i, trusted[i]])
             for i, scan in enumerate(scans)
         ]
 
-    def _field(self, scan: Scan, volume: Volume, diagonal: float, support: Tensor, box: Tensor) -> Field:
+    def _field(
+        self, scan: Scan, volume: Volume, diagonal: float, support: Tensor, box: Tensor, planes: np.ndarray
+    ) -> Field:
         cell, centre, half = diagonal / DIAGONAL, volume.centre.flatten(), volume.half.flatten()
         counts = (half / cell).ceil().long().tolist()
         offsets = [cell * torch.arange(-count, count + 1, device=centre.device) for count in counts]
@@ -68,11 +75,10 @@ class CompactCompleter:
         if box.any():
             for line, side in zip((x, y, z), box, strict=True):
                 distances = distances.maximum(line.abs() - BOX_SLACK * side)
-        frame = scan.canonical.frame
-        corner = frame.to_scan(np.array([line[0].item() for line in lines]))
-        return Field(
-            Frame(corner, frame.axes, frame.size * cell), (distances / cell).cpu().numpy(), confidence.cpu().numpy()
-        )
+        frame, corner = scan.canonical.frame, np.array([line[0].item() for line in lines])
+        lattice = Frame(frame.to_scan(corner), frame.axes, frame.size * cell)
+        mirrors = np.column_stack([planes[:, :3], (planes[:, 3] - planes[:, :3] @ corner) / cell])
+        return Field(lattice, (distances / cell).cpu().numpy(), confidence.cpu().numpy(), mirrors)
 
 
 def _resampled(grid: Tensor, lines: list[Tensor]) -> Tensor:

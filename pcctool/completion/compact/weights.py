@@ -15,6 +15,7 @@ from pcctool.completion.compact.version1 import network as version1
 from pcctool.errors import PcctoolError
 
 _KEY, _VERSION_2_KEY, _VERSION_1_KEY = "pcctool-grnet-3", "pcctool-grnet-2", "pcctool-grnet-1"
+_DISTRUST = -2.0  # the logit that an untrained judge gives every mirror plane
 
 
 def is_safetensors(path: Path) -> bool:
@@ -57,6 +58,7 @@ def _blind_to_images(tensors: dict[str, torch.Tensor], model: CompactGRNet) -> d
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         migrated = MirrorJudge().state_dict(prefix="mirrors.") | tensors
+    migrated["mirrors.compared.2.bias"].fill_(_DISTRUST)
     for name in ("box.context.weight", "context.0.weight", "down_fine.0.weight", "mlp.0.weight"):
         migrated[name] = torch.zeros_like(model.get_parameter(name))
         migrated[name][:, : tensors[name].shape[1]] = tensors[name]

@@ -8,6 +8,7 @@ from pcctool.completion.scan import Scan
 from pcctool.completion.surface.field import PERCENT, Field, interpolated
 from pcctool.completion.surface.fitting import fitted, thinned
 from pcctool.completion.surface.holes import Coverage
+from pcctool.completion.surface.images import with_images
 from pcctool.completion.surface.mesh import Mesh
 from pcctool.completion.surface.nets import surface_net
 from pcctool.completion.surface.points import NewPoints
@@ -32,8 +33,8 @@ class ClosedSurface:
         self.coverage = Coverage(points, frame.to_model(measured.generated), one_view=scan.hints.sensor is not None)
         shown = frame.to_model(scan.points)
         cells = group_by_cell(shown, 1.0)
-        solid = solid_from(field.distances, cells.means(shown), cells.means(self._facing(shown, scan.normals, scan)))
-        self.mesh = surface_net(solid)
+        seen = with_images(field, cells.means(shown), cells.means(self._facing(shown, scan.normals, scan)))
+        self.mesh = surface_net(solid_from(field.distances, *seen))
         faces = len(self.mesh.faces)
         if faces:
             longest = _MESH_EDGE if for_mesh else _SAMPLED_EDGE

@@ -18,6 +18,7 @@ class Field(NamedTuple):
     frame: Frame  # from the scan's coordinates to the lattice's
     distances: np.ndarray  # (X, Y, Z) float32, negative inside
     confidence: np.ndarray  # (X, Y, Z) float32: the chance that true surface is within 1% of the diagonal
+    mirrors: np.ndarray = np.empty((0, 4))  # (K, 4) planes of symmetry: a unit normal, and the offset along it
 
 
 @jit
