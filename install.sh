@@ -10,7 +10,9 @@ case "${1:-}" in
   --test) packages+=(g++ pcl-tools); project=".[dev]" ;;
   *) echo "usage: ./install.sh [--test]" >&2; exit 2 ;;
 esac
-python3 -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv)
+python=python$(cat .python-version)  # the newest for which Open3D is built
+command -v "$python" >/dev/null || { echo "pcctool needs $python; install it, and run this again" >&2; exit 1; }
+"$python" -c 'import ensurepip' 2>/dev/null || packages+=("$python-venv")
 
 if command -v apt-get >/dev/null && ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
   as_root=()
@@ -20,7 +22,7 @@ if command -v apt-get >/dev/null && ! dpkg -s "${packages[@]}" >/dev/null 2>&1; 
     echo "Could not install ${packages[*]}; what does not need them will still work." >&2
 fi
 
-python3 -m venv .venv
+"$python" -m venv .venv
 .venv/bin/pip install --quiet torch==2.13.0
 .venv/bin/pip install --quiet --editable "$project"
 

@@ -6,18 +6,16 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 from pcctool.formats.catalogue import FORMATS, MESH_ONLY, ColumnNames, WriteOptions
 
 if TYPE_CHECKING:
     from pcctool.cloud import PointCloud
 
-Content = TypeVar("Content")
-
 
 @dataclass(frozen=True)
-class Input(Generic[Content]):
+class Input[Content]:
     """One input, already read: a PointCloud, or bytes if the command reads streams."""
 
     content: Content

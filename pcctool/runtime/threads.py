@@ -12,10 +12,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from typing import Any
 
 
 def thread_count() -> int:
@@ -25,7 +22,9 @@ def thread_count() -> int:
     return max(1, min(cores, int(limit))) if limit.isdecimal() else cores
 
 
-def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item], most_threads: int = 256) -> list[Result]:
+def map_in_threads[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item], most_threads: int = 256
+) -> list[Result]:
     """Return `function` of each item, in order. After an error no item is begun; the earliest item's is raised.
 
     The caller works too, and waits only for helpers that have begun. So calls can nest, and an inner one gets whatever

@@ -72,7 +72,8 @@ def _plant(rng: np.random.Generator) -> Mesh:
     radii = np.array([_between(0.3, 3, rng), _between(0.3, 1.8, rng), _between(0.3, 1.5, rng)])
     trunk, leaves = rng.uniform(0.5, 2.5) * (rng.random() < 0.35), int(_between(200, 2000, rng))
     places = rng.normal(size=(leaves, 3))
-    places *= rng.random((leaves, 1)) ** rng.uniform(0.05, 0.4) / np.linalg.norm(places, rng.choice([2, 2, 6]), 1, True)
+    depths = rng.random((leaves, 1)) ** rng.uniform(0.05, 0.4)
+    places *= depths / np.linalg.norm(places, int(rng.choice([2, 2, 6])), axis=1, keepdims=True)
     clumps = rng.normal(0, rng.uniform(0, 0.5), (rng.integers(1, 5), 3))
     places = (places + clumps[rng.integers(len(clumps), size=leaves)]) * radii + [0, trunk + 0.7 * radii[1], 0]
     corners = places[:, None] + rng.normal(0, rng.uniform(1, 2.5) * radii.mean() / leaves**0.5, (leaves, 3, 3))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 import torch
 from torch.utils.data import DataLoader, Dataset
@@ -24,14 +24,11 @@ class Movable(Protocol):
     def to(self, device: torch.device) -> Self: ...
 
 
-Batch = TypeVar("Batch", bound=Movable)
-
-
 def worker_count(device: torch.device) -> int:
     return 0 if device.type == "cpu" else min(thread_count() - 1, _MOST_WORKERS)
 
 
-class Feed(Generic[Batch]):
+class Feed[Batch: Movable]:
     """Calls `make`, which must be picklable, for consecutive steps. Leaving its `with` block stops the workers."""
 
     def __init__(self, make: Callable[[int], Batch], device: torch.device) -> None:
@@ -74,7 +71,7 @@ class Feed(Generic[Batch]):
         return iter(loader)
 
 
-class EchoingFeed(Feed[Batch]):
+class EchoingFeed[Batch: Movable](Feed[Batch]):
     """Shows a recent batch again while the next is not ready, so that a GPU need not wait (Choi et al. 2019)."""
 
     def __init__(self, make: Callable[[int], Batch], device: torch.device) -> None:

@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 import numpy as np
 
 from pcctool.runtime.threads import map_in_threads
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 MAX_THREADS = 8  # each holds a tile's working memory
 
@@ -41,6 +37,6 @@ def for_cores(points: np.ndarray, limit: int, halve_above: int) -> list[np.ndarr
     return split(points, min(limit, max(halve_above, (len(points) + 1) // 2)))
 
 
-def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def in_parallel[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Return `function` of each item, in order, computed on threads."""
     return map_in_threads(function, list(items), MAX_THREADS)
