@@ -23,7 +23,7 @@ if command -v apt-get >/dev/null && ! dpkg -s "${packages[@]}" >/dev/null 2>&1; 
 fi
 
 "$python" -m venv .venv
-.venv/bin/pip install --quiet torch==2.13.0
+[ "${1:-}" != --test ] || .venv/bin/pip install --quiet torch==2.13.0  # the oldest that is supported
 .venv/bin/pip install --quiet --editable "$project"
 
 if [ "${1:-}" = --test ]; then

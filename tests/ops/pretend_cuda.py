@@ -176,6 +176,7 @@ def pretend_gpu(libraries, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", cupy)
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     monkeypatch.setattr(torch, "Generator", Generator)
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: None)  # or optimisers start the driver
     answers = {"is_available": True, "get_device_name": "Pretend GPU", "current_stream": None, "synchronize": None}
     for name, answer in (answers | {"is_bf16_supported": True, "is_current_stream_capturing": False}).items():
         monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer, **__: answer)
