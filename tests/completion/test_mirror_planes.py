@@ -6,9 +6,15 @@ from scipy.spatial.transform import Rotation
 from pcctool.completion.compact import onednn
 from pcctool.completion.compact.inputs import PackedInputs
 from pcctool.completion.compact.mirroring import best_images, mirrored
+from pcctool.completion.models import load_completer
+from pcctool.completion.paper.pose import Pose
+from pcctool.completion.prepare.frame import Frame
 from pcctool.completion.scan import Hints, Scan
+from pcctool.completion.surface.field import Field
+from pcctool.completion.surface.images import with_images
 from pcctool.completion.symmetry.mirrors import find_mirrors
 from pcctool.formats.boxes import Box
+from pcctool.ops.neighbours import nearest
 
 UNKNOWN = np.zeros(3)
 
@@ -49,6 +55,25 @@ def test_mirroring_twice_changes_nothing():
     points, plane = torch.randn(50, 3, generator=torch.manual_seed(0)), torch.tensor([0.6, 0, 0.8, 0.2])
     assert torch.allclose(mirrored(mirrored(points, plane), plane), points, atol=1e-5)
     assert torch.allclose((mirrored(points, plane) + points) / 2 @ plane[:3], plane[3], atol=1e-5)
+
+
+def test_images_stand_in_only_off_the_scan_and_near_the_predicted_surface():
+    ball = np.linalg.norm(np.indices((41, 41, 41)) - 20, axis=0).astype(np.float32) - 10
+    field = Field(Frame(np.zeros(3), np.eye(3), 1), ball, np.zeros_like(ball), np.array([[1.0, 0, 0, 20]]))
+    side, top, handle = [30, 20, 20], [20.5, 20, 30], [38, 20, 20]
+    points, facing = with_images(field, np.array([side, top, handle]), np.eye(3)[[0, 2, 0]])
+    assert points[3:].tolist() == [[10, 20, 20]] and facing[3:].tolist() == [[-1, 0, 0]]
+
+
+def test_a_hole_in_one_ear_is_filled_from_the_other():
+    rng = np.random.default_rng(0)
+    points, normals = lumpy(rng)
+    pose, seen = Rotation.from_quat(rng.normal(size=4)).as_matrix(), (points[:, 0] > 0) | (points[:, 1] < 0.17)
+    scan = Scan(7 * points[seen] @ pose + 100, rng, normals=normals[seen] @ pose)
+    (field,) = load_completer(None, Pose(), "cpu")([scan])
+    shown = field.frame.to_model(scan.points)
+    images = (field.frame.to_scan(with_images(field, shown, np.zeros_like(shown))[0][len(shown) :]) - 100) @ pose.T / 7
+    assert len(images) > (~seen).sum() / 2 and np.median(nearest(images, points[~seen])[0]) < 0.01
 
 
 def test_the_layers_infer_what_they_train():
