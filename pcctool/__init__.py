@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from pcctool.formats.boxes import Box as Box
     from pcctool.formats.boxes import read_boxes as read_boxes
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 _HOMES = {
     "Box": "formats.boxes",

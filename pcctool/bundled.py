@@ -5,6 +5,8 @@ from pathlib import Path
 
 from pcctool.errors import PcctoolError
 
+GRNET, BOXED_GRNET = "grnet.safetensors", "grnet-boxes.safetensors"
+
 
 def bundled_weights(name: str) -> Path:
     """Return the path of a file of weights/, which a wheel carries inside the package."""

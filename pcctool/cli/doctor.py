@@ -9,14 +9,15 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from pcctool.bundled import bundled_weights
+from pcctool.bundled import BOXED_GRNET, GRNET, bundled_weights
 from pcctool.cli.report import print_json, printable
 from pcctool.errors import PcctoolError
 from pcctool.open3d_bridge import import_open3d
 from pcctool.runtime.threads import thread_count
 
 _WEIGHTS = (
-    "grnet.safetensors",
+    GRNET,
+    BOXED_GRNET,
     "scenes.safetensors",
     "road-users.safetensors",
     "octree-1.safetensors",

@@ -48,6 +48,9 @@ def grnet(
     paper: Annotated[
         bool, typer.Option("--paper", help="Train the paper's full-size network, with its losses and schedule.")
     ] = False,
+    boxes: Annotated[
+        bool, typer.Option("--boxes", help="Train the network for road users in labelled boxes, on labelled shapes.")
+    ] = False,
     up: Annotated[str, typer.Option(metavar="AXIS", help="The axis that points up in the data.")] = "y",
     scale: Annotated[int, typer.Option(min=1, max=4, help="With --scratch: 2 to 4 are larger, for a GPU.")] = 1,
     batch_size: Annotated[
@@ -67,6 +70,8 @@ def grnet(
     """
     if (scratch and weights) or (scale > 1 and (paper or not scratch)):
         raise UsageError("--scale needs --scratch and excludes --paper, and --scratch excludes --weights")
+    if paper and boxes:
+        raise UsageError("--paper and --boxes train different networks; give one of them")
     if paper and output.suffix.lower() == ".safetensors":
         raise UsageError("--paper writes a torch checkpoint, as the authors do; end the output's name in .pth")
     picture = beside(output, ".png")
@@ -78,11 +83,12 @@ def grnet(
         from pcctool.training.data import open_data
         from pcctool.training.trainers import CompactTrainer, PaperTrainer, Settings, train_and_judge
 
-        subjects = open_data(data, up)
+        subjects = open_data(data, up, labelled_only=boxes)
         for remark in subjects.remarks:
             say(f"warning: {remark}")
         with use_device(device.value, repeatable=False) as where:
-            trainer = (PaperTrainer if paper else CompactTrainer)(Settings(weights, scratch, scale, batch_size, where))
+            settings = Settings(weights, scratch, scale, batch_size, where, boxes)
+            trainer = (PaperTrainer if paper else CompactTrainer)(settings)
             result = train_and_judge(trainer, subjects, run, say)
     if result.kept.step:
         say(f"kept the weights of step {result.kept.step}: {result.kept}  (starting weights: {result.start})")

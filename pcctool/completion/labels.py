@@ -3,6 +3,7 @@
 import re
 
 LABELS = ("car", "truck", "bicycle", "pedestrian")
+ROOFED = ("car", "truck")
 
 _NAMES = {
     "car": "car cars van minivan suv taxi vehicle police",

@@ -17,6 +17,7 @@ from pcctool.ops.neighbours import distinct_rows
 _LEAST_AGREEMENT = 0.7  # in a scene: the share of a thing's points that must lie on the predicted surface
 _LEAST_CONFIDENCE = 0.3  # and the mean confidence of its new points
 _LEAST_POSSIBLE = 0.5  # and the share of them that are where the sensor did not see through
+_MOST_GUESSED = 2.5  # and, unless its kind is known, their number for each measured one
 
 
 class Completed(NamedTuple):
@@ -44,20 +45,24 @@ def from_field(target: Target, surface: ClosedSurface, new: NewPoints, *, mesh: 
     reason: str | None = "no surface was found"
     if len(whole.faces):
         box = hints.box or box_around(whole.vertices, hints.up, surface.field.frame.axes)
-        reason = _objection(surface, new, possible, mesh=mesh) if target.doubtful else None
+        reason = _objection(target, surface, new, possible, mesh=mesh) if target.doubtful else None
     if not reason:
         return Completed(target, new.take(possible), whole if mesh else None, box)
     box = hints.box or box_around(target.scan.points, hints.up)
     return LeftAlone(target.number, target.label, box, len(target.rows), reason)
 
 
-def _objection(surface: ClosedSurface, new: NewPoints, possible: np.ndarray, *, mesh: bool) -> str | None:
+def _objection(
+    target: Target, surface: ClosedSurface, new: NewPoints, possible: np.ndarray, *, mesh: bool
+) -> str | None:
     if surface.agreement() < _LEAST_AGREEMENT:
         return "not recognised as an object"
     if not len(new.points):
         return None if mesh else "nothing is missing"
     if new.confidence.mean() < _LEAST_CONFIDENCE:
         return "not recognised as an object"
+    if not target.label and possible.sum() > _MOST_GUESSED * len(target.shown):
+        return "too little of it was seen"
     return "the sensor saw through its predicted shape" if possible.mean() < _LEAST_POSSIBLE else None
 
 

@@ -36,11 +36,12 @@ class Scan:
     rng: np.random.Generator  # its own, so that its result does not depend on the scans that share its batch
     hints: Hints = Hints()  # noqa: RUF009
     normals: np.ndarray | None = None  # (N, 3) facing out
+    headed: bool = False  # whether its frame keeps its box's front and up, as the network for labelled boxes expects
 
     @cached_property
     def canonical(self) -> Canonical:
         rows = evened(self.points if self.normals is None else np.hstack([self.points, self.normals]), self.rng)
         points, (sensor, up, _, box, _) = rows[:, :3], self.hints
-        frame = box_frame(box, points, sensor) if box else canonical_frame(points, sensor, up)
+        frame = box_frame(box, points, sensor, headed=self.headed) if box else canonical_frame(points, sensor, up)
         normals = np.zeros_like(points) if self.normals is None else rows[:, 3:] @ frame.axes.T
         return Canonical(frame, frame.to_model(points), normals)

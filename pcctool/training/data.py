@@ -9,7 +9,7 @@ import numpy as np
 
 from pcctool import datasets
 from pcctool.cloud import axis_direction
-from pcctool.completion.labels import known_label
+from pcctool.completion.labels import LABELS, known_label
 from pcctool.completion.prepare.outliers import Shapeless
 from pcctool.errors import PcctoolError
 from pcctool.formats.meshes import triangles_of
@@ -57,6 +57,17 @@ class Subjects:
     def take(self, indices: np.ndarray | slice) -> "Subjects":
         return replace(self, numbers=self.numbers[indices])
 
+    def labelled(self) -> "Subjects":
+        """Return the road users among them."""
+        chosen = self.take(np.flatnonzero([self._label(number) is not None for number in self.numbers.tolist()]))
+        if not len(chosen):
+            raise PcctoolError(f"{self.path}: no shape has a label; put them in folders named {', '.join(LABELS)}")
+        return chosen
+
+    def _label(self, number: int) -> str | None:
+        store = self.store
+        return known_label(store[number].category) if isinstance(store, datasets.Dataset) else store.label(number)
+
     def _from_cloud(self, shape: datasets.Shape) -> Subject:
         if getattr(self.store, "partial", None) and not shape.views:
             raise PcctoolError(f"{shape.whole}: its folder of partial scans is empty; fill it or remove it")
@@ -75,15 +86,20 @@ class TrainingData(NamedTuple):
     remarks: tuple[str, ...]  # what was left out
 
 
-def open_data(path: Path, up: str = "y") -> TrainingData:
+def open_data(path: Path, up: str = "y", *, labelled_only: bool = False) -> TrainingData:
     """Open meshes, pairs or whole clouds. Their own `val` part is held out, or else a tenth, whatever the seed."""
     top = axis_direction(up)
     across = np.eye(3)[1 if top[0] else 0]
     upright = np.stack([across, top, np.cross(across, top)])
     training_path, validation_path = _parts(path)
-    training, held_out = _subjects(training_path, upright), None
+
+    def opened(part: Path) -> Subjects:
+        subjects = _subjects(part, upright)
+        return subjects.labelled() if labelled_only else subjects
+
+    training, held_out = opened(training_path), None
     if validation_path:
-        held_out = _shuffled(_subjects(validation_path, upright)).take(slice(_MOST_HELD_OUT))
+        held_out = _shuffled(opened(validation_path)).take(slice(_MOST_HELD_OUT))
     elif len(training) >= _FEWEST_TO_SPLIT:
         count, every = int(np.clip(_HELD_OUT_SHARE * len(training), 1, _MOST_HELD_OUT)), _shuffled(training)
         training, held_out = every.take(slice(count, None)), every.take(slice(count))

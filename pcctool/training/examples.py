@@ -1,8 +1,8 @@
 """Training examples for the compact GRNet: a scan with its hints, and the solid that it shows."""
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,20 +11,22 @@ from torch import Tensor
 
 from pcctool.completion.compact.inputs import PackedInputs
 from pcctool.completion.scan import Hints, Scan
+from pcctool.completion.scenes.boxes import LEAST_LABELLED
 from pcctool.errors import PcctoolError
 from pcctool.formats.boxes import Box
 from pcctool.training.data import Subjects
-from pcctool.training.lidar import lidar_scan
+from pcctool.training.lidar import boxed_scan, lidar_scan
 from pcctool.training.pool import Pool
 from pcctool.training.scanner import Mesh
 from pcctool.training.sensors import Measurement, random_scan
 from pcctool.training.solids import CELL, STEP, Solid
 from pcctool.training.subjects import Subject
 
-_LEAST_POINTS, _LEAST_IN_BOX = 20, 5
+_LEAST_POINTS = 20
 _LIDAR_SHARE = 0.4  # of the examples, if any shape has a label
 _STRETCH, _LABELLED_STRETCH, _PAIR_STRETCH = 0.15, 0.07, 0.07  # standard deviations of the logarithm, on each axis
 _LABEL_SHARES = {"car": 4, "truck": 1.5, "bicycle": 1.5, "pedestrian": 2, None: 1}
+_BOXED_SHARES = {"car": 3, "truck": 1.2, "bicycle": 0.8, "pedestrian": 3}
 
 
 class Example(NamedTuple):
@@ -79,15 +81,19 @@ class Batch(NamedTuple):
 
 
 class Examples:
-    """An endless supply of stretched objects, each with one of its own scans or else a virtual one."""
+    """An endless supply of stretched objects, each with one of its own scans or else a virtual one.
 
-    def __init__(self, subjects: Subjects) -> None:
-        self.pool = Pool(subjects)
+    If `boxed`, the subjects must have labels, and all scans are a LiDAR's, in a box.
+    """
+
+    def __init__(self, subjects: Subjects, *, boxed: bool = False) -> None:
+        self.pool, self.boxed = Pool(subjects), boxed
 
     def __call__(self, rng: np.random.Generator) -> Example:
         for _ in range(1000):
             subjects = self.pool.current(rng)
-            if example := (_paired_example if subjects[0].views else _virtual_example)(subjects, rng):
+            maker = _boxed_example if self.boxed else _paired_example if subjects[0].views else _virtual_example
+            if example := maker(subjects, rng):
                 return example
         raise PcctoolError("the scans have too few points; training needs solid objects, and scans that show them")
 
@@ -95,24 +101,38 @@ class Examples:
 def _virtual_example(subjects: Sequence[Subject], rng: np.random.Generator) -> Example | None:
     labels = [subject.label for subject in subjects]
     lidar = rng.random() < (_LIDAR_SHARE if any(labels) else _LIDAR_SHARE / 4)
-    subject = subjects[rng.choice(len(subjects), p=_chances_on_road(labels) if lidar else None)]
+    subject = subjects[rng.choice(len(subjects), p=_chances(labels, _LABEL_SHARES) if lidar else None)]
+    mesh, to_solid = _stretched(subject, rng)
+    seen = lidar_scan(mesh, subject.label, rng) if lidar else random_scan(mesh, rng)
+    if not lidar and rng.random() < 0.3:
+        seen = seen._replace(hints=seen.hints._replace(label=subject.label))
+    if len(seen.points) < (LEAST_LABELLED if seen.hints.box else _LEAST_POINTS):
+        return None
+    return posed_example(seen, subject.solid, to_solid, mesh.vertices, rng)
+
+
+def _boxed_example(subjects: Sequence[Subject], rng: np.random.Generator) -> Example | None:
+    subject = subjects[rng.choice(len(subjects), p=_chances([subject.label for subject in subjects], _BOXED_SHARES))]
+    mesh, to_solid = _stretched(subject, rng)
+    seen = boxed_scan(mesh, subject.label, rng)
+    if len(seen.points) < LEAST_LABELLED:
+        return None
+    return posed_example(seen, subject.solid, to_solid, mesh.vertices, rng, headed=True)
+
+
+def _stretched(subject: Subject, rng: np.random.Generator) -> tuple[Mesh, np.ndarray]:
+    """Return a subject's mesh in new proportions, and the matrix (3, 3) that maps it back."""
     (vertices, faces), label = subject.mesh, subject.label
     warp = np.diag(np.exp(rng.normal(0, _LABELLED_STRETCH if label else _STRETCH, 3)))
     if not label and rng.random() < 0.05:  # not everything stands the way it was modelled
         warp = np.roll(warp, rng.integers(1, 3), axis=1)
     warp /= np.linalg.norm(np.ptp(vertices @ warp, axis=0))
-    mesh = Mesh(vertices @ warp, faces)
-    seen = lidar_scan(mesh, label, rng) if lidar else random_scan(mesh, rng)
-    if not lidar and rng.random() < 0.3:
-        seen = seen._replace(hints=seen.hints._replace(label=label))
-    if len(seen.points) < (_LEAST_IN_BOX if seen.hints.box else _LEAST_POINTS):
-        return None
-    return posed_example(seen, subject.solid, np.linalg.inv(warp), mesh.vertices, rng)
+    return Mesh(vertices @ warp, faces), np.linalg.inv(warp)
 
 
-def _chances_on_road(labels: list[str | None]) -> np.ndarray:
+def _chances(labels: list[str | None], label_shares: Mapping[Any, float]) -> np.ndarray:
     counts = Counter(labels)
-    shares = np.array([_LABEL_SHARES[label] / counts[label] for label in labels])
+    shares = np.array([label_shares[label] / counts[label] for label in labels])
     return shares / shares.sum()
 
 
@@ -131,13 +151,19 @@ def _paired_example(subjects: Sequence[Subject], rng: np.random.Generator) -> Ex
 
 
 def posed_example(
-    seen: Measurement, solid: Solid, to_solid: np.ndarray, outline: np.ndarray, rng: np.random.Generator
+    seen: Measurement,
+    solid: Solid,
+    to_solid: np.ndarray,
+    outline: np.ndarray,
+    rng: np.random.Generator,
+    *,
+    headed: bool = False,
 ) -> Example:
     """Turn a measurement at random, so that its axes must be found. `to_solid` (3, 3) maps it onto its solid."""
     pose = Rotation.from_quat(rng.normal(size=4)).as_matrix()
     sensor, up, support, box, label = seen.hints
     box = box and Box(box.centre @ pose, box.axes @ pose, box.size)
     hints = Hints(None if sensor is None else sensor @ pose, None if up is None else up @ pose, support, box, label)
-    scan = Scan(seen.points @ pose, rng, hints, None if seen.normals is None else seen.normals @ pose)
+    scan = Scan(seen.points @ pose, rng, hints, None if seen.normals is None else seen.normals @ pose, headed)
     frame = scan.canonical.frame
     return Example(scan, solid, np.vstack([frame.axes * frame.size, frame.origin]) @ pose.T @ to_solid, outline @ pose)

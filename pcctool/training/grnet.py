@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pcctool.bundled import readable_weights
+from pcctool.bundled import BOXED_GRNET, GRNET, readable_weights
 from pcctool.completion.compact.inference import CompactCompleter
 from pcctool.completion.compact.inputs import Inputs
 from pcctool.completion.compact.layers import vertices
@@ -17,11 +18,13 @@ from pcctool.completion.compact.mirroring import mirrored
 from pcctool.completion.compact.network import Architecture, CompactGRNet, Volume
 from pcctool.completion.compact.weights import load_compact
 from pcctool.completion.scan import Scan
+from pcctool.completion.scenes.boxes import LEAST_LABELLED
 from pcctool.completion.surface.closed import ClosedSurface, Measured
 from pcctool.completion.surface.holes import SPACINGS
-from pcctool.errors import PcctoolError
+from pcctool.errors import PcctoolError, UsageError
 from pcctool.training.examples import Batch, Example
 from pcctool.training.feed import EchoingFeed
+from pcctool.training.lidar import boxed_scan
 from pcctool.training.loop import Monitor, Progress, Run, annealed_muon, optimise
 from pcctool.training.precision import mixed_precision
 from pcctool.training.subjects import Subject
@@ -37,13 +40,20 @@ _NEAR = 0.01  # of the diagonal: what `confidence` is the chance of
 _SOFTNESS, _FARTHEST = 0.012, 0.12  # of the diagonal: errors count less beyond the first, and not beyond the second
 
 
-def first_model(weights: Path | None, scale: int | None) -> CompactGRNet:
-    """Return a random network of some `scale`, or else the one in `weights`, by default the shipped one."""
+def first_model(weights: Path | None, scale: int | None, *, boxed: bool = False) -> CompactGRNet:
+    """Return a random network of some `scale`, or else the one in `weights`, by default the shipped one.
+
+    If it is to be `boxed` and is not, it loses the part that predicts boxes.
+    """
     if scale:
-        return CompactGRNet(Architecture.scaled(scale))
-    model = load_compact(readable_weights(weights, "grnet.safetensors"), "cpu")
+        return CompactGRNet(replace(Architecture.scaled(scale), boxed=boxed))
+    model = load_compact(readable_weights(weights, BOXED_GRNET if boxed else GRNET), "cpu")
     if not isinstance(model, CompactGRNet):
         raise PcctoolError(f"{weights} is of version 1, which completes scans but trains no further; omit --weights")
+    if model.architecture.boxed and not boxed:
+        raise UsageError(f"{weights} is a network for labelled boxes; add --boxes")
+    if boxed:
+        model.architecture, model.box = replace(model.architecture, boxed=True), None
     return model
 
 
@@ -77,6 +87,11 @@ def case_of(subject: Subject, rng: np.random.Generator) -> Case | None:
     return Case(Scan(seen.points, rng, seen.hints, seen.normals), subject.whole(rng))
 
 
+def boxed_case_of(subject: Subject, rng: np.random.Generator) -> Case | None:
+    points, _, hints = boxed_scan(subject.mesh, subject.label, rng)
+    return Case(Scan(points, rng, hints), subject.whole(rng)) if len(points) >= LEAST_LABELLED else None
+
+
 def completions(model: CompactGRNet, scans: Sequence[Scan]) -> Iterator[Completed]:
     """Complete scans as `pcctool complete --object` does."""
     for scan, field in zip(scans, CompactCompleter(model)(scans), strict=True):
@@ -101,11 +116,14 @@ def losses(model: CompactGRNet, batch: Batch, size: int) -> dict[str, Tensor]:
     places = vertices(size, box.device).view(size, size, size, 3)[x, y, z].reshape(-1, 3)
     on_grid, at_points = batch.distances(volume.from_grid(places)), batch.distances(points)
     near = (at_points[:, :_ON_SURFACE].abs() < _NEAR).float()
+    grid_errors = _errors(volume.distances[:, x, y, z].flatten(1) / batch.diagonal, on_grid)
+    # Squares make a missing limb outweigh the many small errors of the rest.
+    grid_loss = 0.4 * grid_errors + grid_errors**2 if model.architecture.boxed else grid_errors
     return {
         "mirrors": _mirror_loss(outline.plane_logits, inputs, batch),
         "box": 10 * ((box - batch.box).abs().flatten(1) / batch.diagonal).mean(),
-        "grid": 3 * _distance_loss(volume.distances[:, x, y, z].flatten(1) / batch.diagonal, on_grid),
-        "surface": _distance_loss(refined / batch.diagonal, at_points),
+        "grid": 3 * grid_loss.mean(),
+        "surface": _errors(refined / batch.diagonal, at_points).mean(),
         "confidence": 0.3 * functional.binary_cross_entropy_with_logits(logits[:, :_ON_SURFACE], near),
     }
 
@@ -120,8 +138,8 @@ def _mirror_loss(logits: Tensor, inputs: Inputs, batch: Batch) -> Tensor:
     return functional.binary_cross_entropy_with_logits(logits, right, inputs.new_shares.sqrt())
 
 
-def _distance_loss(predicted: Tensor, truth: Tensor) -> Tensor:
-    return ((predicted / _SOFTNESS).asinh() - (truth.clamp(-_FARTHEST, _FARTHEST) / _SOFTNESS).asinh()).abs().mean()
+def _errors(predicted: Tensor, truth: Tensor) -> Tensor:
+    return ((predicted / _SOFTNESS).asinh() - (truth.clamp(-_FARTHEST, _FARTHEST) / _SOFTNESS).asinh()).abs()
 
 
 @torch.no_grad()

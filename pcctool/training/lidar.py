@@ -7,16 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pcctool.completion.labels import ROOFED
 from pcctool.completion.scan import Hints
 from pcctool.formats.boxes import Box
 from pcctool.training.scanner import Camera, Mesh, face_normals, scan_with_faces
 from pcctool.training.sensors import UP, Measurement
 
-ROOFED = ("car", "truck")
 _LONGEST_SIDE = {"car": (3.0, 5.2), "truck": (5.5, 12), "bicycle": (1.6, 2.2), "pedestrian": (1.4, 1.95)}  # metres
 _OTHER_SIDE = (0.6, 3.0)
 _MOST_PIXELS = 260
 _BOXED = 0.55  # the share of scans that come with a box
+_MERGED = 0.08  # and the share of those that merge several sweeps
 
 
 class Lidar(NamedTuple):
@@ -44,17 +45,24 @@ def typical_length(label: str | None, rng: np.random.Generator) -> float:
 
 def lidar_scan(mesh: Mesh, label: str | None, rng: np.random.Generator) -> Measurement:
     """Scan an object that stands on a road. It comes with a box and its label, or as a cluster found in a scene."""
+    if rng.random() < _BOXED:
+        points, _, hints = boxed_scan(mesh, label, rng)
+        return Measurement(points, None, hints._replace(label=label if rng.random() < 0.85 else None))
+    points, _, (eye, _, support, _, _) = cluster_scan(mesh, label, typical_length(label, rng), rng)
+    known = rng.random(3) < (0.85, 0.85, 0.4)
+    hints = Hints(eye if known[0] else None, UP, support if known[1] else None, None, label if known[2] else None)
+    return Measurement(points, None, hints)
+
+
+def boxed_scan(mesh: Mesh, label: str | None, rng: np.random.Generator) -> Measurement:
+    """Scan an object that stands on a road, and draw a box around it."""
     length, extent = typical_length(label, rng), np.ptp(mesh.vertices, axis=0)
-    if rng.random() > _BOXED:
-        points, _, (eye, _, support, _, _) = cluster_scan(mesh, label, length, rng)
-        known = rng.random(3) < (0.85, 0.85, 0.4)
-        hints = Hints(eye if known[0] else None, UP, support if known[1] else None, None, label if known[2] else None)
-        return Measurement(points, None, hints)
     metre = extent.max() / length
-    points, eye = _returns(mesh, label, length, rng)
+    sweeps = [_returns(mesh, label, length, rng) for _ in range(rng.integers(2, 6) if rng.random() < _MERGED else 1)]
+    points, eye = np.concatenate([points for points, _ in sweeps]), sweeps[0][1]
     points = _above_ground(points, eye, extent, rng.uniform(0.02, 0.08) * extent[1], metre, rng)
     box = _loose_box(extent, label, metre, rng)
-    hints = Hints(eye if rng.random() < 0.8 else None, UP, None, box, label if rng.random() < 0.85 else None)
+    hints = Hints(eye if rng.random() < (0.9 if len(sweeps) == 1 else 0.3) else None, UP, None, box, label)
     return Measurement(points[box.contains(points, 1.1)], None, hints)
 
 
@@ -91,7 +99,7 @@ def _above_ground(
 ) -> np.ndarray:
     """Removing the ground takes the lowest `cut` of the object too, and a kerb or a slope may leave some ground."""
     points = points[points[:, 1] > cut - extent[1] / 2]
-    if len(points) and rng.random() < 0.15:
+    if len(points) and rng.random() < 0.2:
         ground = rng.uniform(-0.52, 0.52, (rng.integers(1, len(points) // 12 + 2), 3)) * extent
         ground[:, 1] = rng.uniform(0.02, 0.15) * metre - extent[1] / 2
         points = np.concatenate([points, ground[np.sign(ground) @ eye > 0]])
@@ -147,7 +155,7 @@ def _loose_box(extent: np.ndarray, label: str | None, metre: float, rng: np.rand
     heading = 0.0 if label == "pedestrian" or extent[2] >= extent[0] else np.pi / 2
     size = extent[[0, 2, 1] if heading else [2, 0, 1]]
     sloppy = rng.random() < 0.15
-    heading += rng.normal(0, 0.06 if sloppy else 0.02) + np.pi * (rng.random() < 0.04)
+    heading += rng.normal(0, 0.06 if sloppy else 0.02) + np.pi * (rng.random() < 0.06)
     front = np.array([np.sin(heading), 0, np.cos(heading)])
     size = size * (rng.uniform(0.94, 1.25, 3) if sloppy else rng.uniform(0.98, 1.09, 3))
     centre = rng.normal(0, [0.04, 0.02, 0.04]) * metre * (2 if sloppy else rng.uniform(0.5, 1.2))

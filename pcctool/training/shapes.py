@@ -55,7 +55,10 @@ class MeshFolder:
             mesh = _read_mesh(path)
         except PcctoolError as error:
             raise PcctoolError(f"{name}: {error}") from error
-        return Shape(checked_mesh(name, mesh), known_label(path.parent.name))
+        return Shape(checked_mesh(name, mesh), self.label(number))
+
+    def label(self, number: int) -> str | None:
+        return known_label((self.folder / self.names[number]).absolute().parent.name)
 
 
 class MeshCorpus:
@@ -77,7 +80,10 @@ class MeshCorpus:
     def __getitem__(self, number: int) -> Shape:
         vertices = self.vertices[slice(*self.vertex_offsets[number : number + 2])].astype(np.float64)
         faces = self.faces[slice(*self.face_offsets[number : number + 2])].astype(np.int64)
-        return Shape(checked_mesh(f"mesh {number}", Mesh(vertices, faces)), known_label(str(self.categories[number])))
+        return Shape(checked_mesh(f"mesh {number}", Mesh(vertices, faces)), self.label(number))
+
+    def label(self, number: int) -> str | None:
+        return known_label(str(self.categories[number]))
 
 
 def checked_mesh(name: str, mesh: Mesh) -> Mesh:

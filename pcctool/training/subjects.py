@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from pcctool.cloud import PointCloud
+from pcctool.completion.labels import ROOFED
 from pcctool.completion.options import Options
 from pcctool.completion.prepare.frame import Frame
 from pcctool.completion.prepare.outliers import LEAST_POINTS, Shapeless, trusted_rows
@@ -22,18 +23,19 @@ from pcctool.datasets import Source
 from pcctool.errors import PcctoolError
 from pcctool.ops.cells import group_by_cell
 from pcctool.ops.neighbours import nearest
-from pcctool.training.lidar import ROOFED
 from pcctool.training.scanner import Mesh, face_normals, outer_surface, sample_faces
 from pcctool.training.sensors import Measurement, random_scan
 from pcctool.training.solids import Solid, solid_of
 from pcctool.training.triangulation import spans_surface, triangulated
 from pcctool.training.variants import warped
+from pcctool.training.vehicles import generated_vehicle
 
 WHOLE_POINTS = 16_384  # as in PCN
 _SAMPLE_SPACING, _MOST_SAMPLES = 0.003, 400_000  # of a surface, for its solid
 _THINNED_SPACING = 0.008  # of a whole cloud of more than WHOLE_POINTS
 _MOST_SCAN_POINTS = 20_000
 _LABELLED_WARP = 0.5  # of the full strength: road users keep nearer to their kind
+_GENERATED_SHARES = {"car": 0.3, "truck": 0.5}  # of their variants
 _PROBES, _MISALIGNED = 200, 0.04  # the median distance of so many points of a scan from its whole cloud
 
 
@@ -67,6 +69,8 @@ class MeshSubject(Subject):
         return outer_surface(self.mesh, WHOLE_POINTS, rng)
 
     def variant(self, rng: np.random.Generator) -> "MeshSubject":
+        if self.label in _GENERATED_SHARES and rng.random() < _GENERATED_SHARES[self.label]:
+            return MeshSubject(generated_vehicle(self.label, rng), self.label)
         return MeshSubject(warped(self.mesh, _LABELLED_WARP if self.label else 1, rng), self.label)
 
     def make_solid(self) -> Solid:

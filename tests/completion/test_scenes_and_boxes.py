@@ -7,8 +7,14 @@ from scipy.spatial.transform import Rotation
 
 import pcctool
 from pcctool import Box, PcctoolError, read_boxes
+from pcctool.completion import objects
 from pcctool.completion.labels import known_label
+from pcctool.completion.models import load_completer
+from pcctool.completion.paper.pose import Pose
+from pcctool.completion.scan import Scan
 from pcctool.completion.scenes.clusters import separate_objects
+from pcctool.completion.scenes.target import Target
+from pcctool.completion.surface.closed import ClosedSurface, Measured
 from pcctool.ops.neighbours import nearest
 
 CALIBRATION = """P0: 1 0 0 0 0 1 0 0 0 0 1 0
@@ -192,3 +198,14 @@ def test_bad_box_files_name_their_fault(tmp_path, text, cause):
     (tmp_path / "boxes.txt").write_text(text)
     with pytest.raises(PcctoolError, match=cause):
         read_boxes(tmp_path / "boxes.txt")
+
+
+@pytest.mark.parametrize(("kept", "label", "completed"), [(3000, None, True), (300, None, False), (300, "chair", True)])
+def test_a_thing_in_a_scene_is_not_made_up_from_a_few_points(chair, kept, label, completed):
+    scan = Scan(np.random.default_rng(0).permutation(chair)[:kept], np.random.default_rng(0))
+    (field,) = load_completer(None, Pose(), "cpu")([scan])
+    surface = ClosedSurface(field, scan, Measured(scan.points, None, np.empty((0, 3))), for_mesh=False)
+    rows = np.arange(len(scan.points))
+    target = Target(1, label, rows, rows, scan, doubtful=True)
+    outcome = objects.from_field(target, surface, surface.new_points((0, 1), scan.rng), mesh=False)
+    assert getattr(outcome, "reason", None) == (None if completed else "too little of it was seen")

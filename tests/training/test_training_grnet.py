@@ -5,6 +5,7 @@ from toy_shapes import BAR, CAMERA, write_obj, write_pairs
 from typer.testing import CliRunner
 
 import pcctool
+from pcctool.bundled import GRNET, bundled_weights
 from pcctool.cli import app
 from pcctool.completion.compact.network import Architecture, CompactGRNet
 from pcctool.training import validation
@@ -51,3 +52,22 @@ def test_a_picture_of_the_users_is_not_replaced(tmp_path):
     (tmp_path / "mine.safetensors.png").write_text("mine")
     result = CliRunner().invoke(app, ["train", "grnet", str(tmp_path), "-o", str(tmp_path / "mine.safetensors")])
     assert "mine.safetensors.png exists" in str(result.exception)
+
+
+def test_boxes_trains_on_the_labelled_shapes_and_its_weights_take_only_labelled_boxes(tmp_path, monkeypatch):
+    monkeypatch.setattr(validation, "_MOST_CASES", 1)
+    write_obj(tmp_path / "meshes/tools/bar.obj", BAR)
+    output = tmp_path / "mine.safetensors"
+    command = ["train", "grnet", str(tmp_path / "meshes"), "--minutes", "1e-4", "--batch-size", "2", "-o"]
+    boxed = [*command, str(output), "--boxes", "--weights", str(bundled_weights(GRNET))]
+    assert "no shape has a label" in str(CliRunner().invoke(app, boxed).exception)
+    write_obj(tmp_path / "meshes/bus/bar.obj", BAR)
+    assert "shapes: 1 to train on" in CliRunner().invoke(app, boxed, catch_exceptions=False).stderr
+
+    scan = depth_scan(BAR, CAMERA, 0, np.random.default_rng(0))
+    for label in ("bus", None):
+        boxes = [pcctool.Box.upright([0, 0, 0], np.ptp(BAR.vertices, axis=0), label=label)]
+        ours, shipped = (pcctool.complete(scan, boxes=boxes, weights=weights).xyz for weights in (output, None))
+        assert len(ours) > len(scan) and np.array_equal(ours, shipped) == (label is None)
+    again = [*command, str(tmp_path / "next.safetensors"), "--weights", str(output)]
+    assert "add --boxes" in str(CliRunner().invoke(app, again).exception)

@@ -1,7 +1,7 @@
 """Completion with the compact GRNet: from scans to fields of signed distance."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from pcctool.completion.compact.network import CompactGRNet, Volume
 from pcctool.completion.prepare.frame import Frame
 from pcctool.completion.scan import BOX_SLACK, Scan
 from pcctool.completion.surface.field import DIAGONAL, Field
+from pcctool.completion.surface.finish import FINE, lidar_finish
 
 _BAND = 0.016  # of the object's diagonal: the MLP corrects the distances that are this small
 _TRUSTED = 0.5  # a mirror plane that is rated above this shapes the surface directly
@@ -30,6 +31,8 @@ class CompactCompleter:
 
     @torch.inference_mode()
     def fields(self, scans: Sequence[Scan]) -> list[Field]:
+        if self.model.architecture.boxed:
+            scans = [replace(scan, normals=None, headed=True) for scan in scans]
         # A short batch repeats its last scan, as rounding can depend on a batch's size.
         padded = [*scans, *[scans[-1]] * (self.batch_size - len(scans))]
         inputs = PackedInputs.of(padded).to(next(self.model.parameters()).device).padded()
@@ -78,7 +81,8 @@ class CompactCompleter:
         frame, corner = scan.canonical.frame, np.array([line[0].item() for line in lines])
         lattice = Frame(frame.to_scan(corner), frame.axes, frame.size * cell)
         mirrors = np.column_stack([planes[:, :3], (planes[:, 3] - planes[:, :3] @ corner) / cell])
-        return Field(lattice, (distances / cell).cpu().numpy(), confidence.cpu().numpy(), mirrors)
+        finish = lidar_finish(scan.hints.label) if self.model.architecture.boxed else FINE
+        return Field(lattice, (distances / cell).cpu().numpy(), confidence.cpu().numpy(), mirrors, finish)
 
 
 def _resampled(grid: Tensor, lines: list[Tensor]) -> Tensor:

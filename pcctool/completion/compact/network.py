@@ -42,10 +42,11 @@ class Architecture:
     widths: tuple[int, int, int] = (32, 64, 192)
     blocks: tuple[int, int, int] = (1, 2, 6)  # convolutions going up, convolutions each way, attention layers
     hidden: int = 96
+    boxed: bool = False  # whether it is for road users in labelled boxes alone
 
     @classmethod
     def scaled(cls, scale: int) -> "Architecture":
-        """Return the shipped sizes for a scale of 1, and larger ones above that. Scale 2 fits in 15 MB."""
+        """Return the shipped sizes for a scale of 1, and larger ones above that. Scale 2 takes 13 MB."""
         more = scale - 1
         widths = (32 + 16 * more, 64 + 16 * more, 192 + 64 * more)
         return cls(48 + 16 * more, widths, (1 + more, 2 + more // 2, 6 + more), 96 + 32 * more)
@@ -115,7 +116,7 @@ class CompactGRNet(nn.Module):
         self.architecture = architecture
         (fine, middle, coarse), blocks, hidden = architecture.widths, architecture.blocks, architecture.hidden
         self.mirrors = MirrorJudge()
-        self.box = BoxNet()
+        self.box = None if architecture.boxed else BoxNet()
         self.context = nn.Sequential(Linear(CONTEXT + 3 + SUMMARY, coarse), nn.SiLU(), Linear(coarse, coarse + middle))
         self.down_fine = activated(Conv3d(_INPUT_GRIDS, fine, 2, 2, bias=False))
         self.down_middle = activated(Conv3d(fine, middle, 2, 2, bias=False))
@@ -140,7 +141,9 @@ class CompactGRNet(nn.Module):
         logits = self.mirrors(inputs)
         images = best_images(inputs, logits)
         summary = images.summary(inputs)
-        return Outline(logits, images, summary, self.box(inputs, torch.cat([inputs.context, summary], 1)))
+        given = torch.stack([-inputs.box, inputs.box], 1)
+        box = self.box(inputs, torch.cat([inputs.context, summary], 1)) if self.box else given
+        return Outline(logits, images, summary, box)
 
     def forward(self, inputs: Inputs, outline: Outline, size: int | None = None) -> Volume:
         """Gridding and the U-Net over the outline's box. The grid's side, a multiple of 8, may differ in training."""

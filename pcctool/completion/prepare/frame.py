@@ -48,10 +48,11 @@ def canonical_frame(points: np.ndarray, sensor: np.ndarray | None, up: np.ndarra
     return Frame.around(points, _folded(axes, high - low, seen_from - (low + high) / 2))
 
 
-def box_frame(box: Box, points: np.ndarray, sensor: np.ndarray | None) -> Frame:
-    """Return that frame for an object whose box is known."""
+def box_frame(box: Box, points: np.ndarray, sensor: np.ndarray | None, *, headed: bool) -> Frame:
+    """Return that frame for an object whose box is known. A `headed` one is front, the side that was seen, and up."""
     seen_from = box.axes @ ((points.mean(axis=0) if sensor is None else sensor) - box.centre)
-    return Frame(box.centre, _folded(box.axes, box.size, seen_from), float(np.linalg.norm(box.size)))
+    axes = box.axes * [[1], [np.copysign(1, seen_from[1])], [1]] if headed else _folded(box.axes, box.size, seen_from)
+    return Frame(box.centre, axes, float(np.linalg.norm(box.size)))
 
 
 def _folded(axes: np.ndarray, sides: np.ndarray, seen_from: np.ndarray) -> np.ndarray:

@@ -34,12 +34,13 @@ class ClosedSurface:
         shown = frame.to_model(scan.points)
         cells = group_by_cell(shown, 1.0)
         seen = with_images(field, cells.means(shown), cells.means(self._facing(shown, scan.normals, scan)))
-        self.mesh = surface_net(solid_from(field.distances, *seen))
+        self.mesh = surface_net(solid_from(field.distances, *seen, field.finish))
         faces = len(self.mesh.faces)
         if faces:
             longest = _MESH_EDGE if for_mesh else _SAMPLED_EDGE
             facing = self._facing(points, measured.normals, scan)
-            self.mesh = fitted(thinned(self.mesh, field.distances), points, facing, self.coverage.spacing, longest)
+            mesh = thinned(self.mesh, field.distances)
+            self.mesh = fitted(mesh, points, facing, self.coverage.spacing, longest, field.finish.prior)
         self.edge = np.sqrt(faces / len(self.mesh.faces)) if faces else 1.0
 
     def _facing(self, points: np.ndarray, normals: np.ndarray | None, scan: Scan) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcctool.completion.prepare.frame import Frame
+from pcctool.completion.surface.finish import FINE, Finish
 from pcctool.runtime.jit import jit
 
 DIAGONAL = 128  # cells along the diagonal of the object's box
@@ -19,6 +20,7 @@ class Field(NamedTuple):
     distances: np.ndarray  # (X, Y, Z) float32, negative inside
     confidence: np.ndarray  # (X, Y, Z) float32: the chance that true surface is within 1% of the diagonal
     mirrors: np.ndarray = np.empty((0, 4))  # (K, 4) planes of symmetry: a unit normal, and the offset along it
+    finish: Finish = FINE
 
 
 @jit

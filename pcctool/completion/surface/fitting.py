@@ -10,7 +10,6 @@ from pcctool.ops.neighbours import nearest
 MOST_FACES = 4_000_000
 _POINTS_PER_VERTEX = 3  # more add nothing but time
 _FARTHEST = 1.5  # cells from the surface, for a point to pull it
-_PRIOR = 0.02  # the weight of a vertex's own place beside that of one measured point
 _MOST_ROUNDS = 6
 _THINNING = 0.65 * HALF_THICKNESS
 
@@ -23,18 +22,18 @@ def thinned(mesh: Mesh, predicted: np.ndarray) -> Mesh:
     return Mesh(vertices - smoothed(excess, mesh.faces, 1) * normals, mesh.faces)
 
 
-def fitted(mesh: Mesh, points: np.ndarray, facing: np.ndarray, spacing: float, edge: float) -> Mesh:
+def fitted(mesh: Mesh, points: np.ndarray, facing: np.ndarray, spacing: float, edge: float, prior: float) -> Mesh:
     """Pull a mesh onto points (N, 3), seen from `facing` (N, 3), splitting its faces down to `edge` spacings."""
     length = 1.0
-    mesh = _pulled(mesh, points, facing, length, int(np.clip(spacing**2, 1, _MOST_ROUNDS)))
+    mesh = _pulled(mesh, points, facing, length, int(np.clip(spacing**2, 1, _MOST_ROUNDS)), prior)
     while length > edge * spacing and 4 * len(mesh.faces) <= MOST_FACES:
         length /= 2
         vertices, faces = subdivided(mesh)
-        mesh = _pulled(Mesh(smoothed(vertices, faces, 1), faces), points, facing, length, 1)
+        mesh = _pulled(Mesh(smoothed(vertices, faces, 1), faces), points, facing, length, 1, prior)
     return mesh
 
 
-def _pulled(mesh: Mesh, points: np.ndarray, facing: np.ndarray, length: float, rounds: int) -> Mesh:
+def _pulled(mesh: Mesh, points: np.ndarray, facing: np.ndarray, length: float, rounds: int, prior: float) -> Mesh:
     """Move vertices along their normals. Each point pulls the vertex nearest to it, so a sheet keeps its far side.
 
     The pull spreads for some `rounds`, without which sparse points would each raise a spike.
@@ -48,5 +47,5 @@ def _pulled(mesh: Mesh, points: np.ndarray, facing: np.ndarray, length: float, r
     sums = np.column_stack([np.bincount(pulled, column, len(normals)) for column in (weights, weights * offsets)])
     close = smoothed(sums, mesh.faces, rounds)
     sums = close + 0.1 * smoothed(close, mesh.faces, 3)  # the pull fades out over a few edges, which leaves no step
-    shifts = (sums[:, 1:] / (sums[:, :1] + _PRIOR)).clip(-length, length)
+    shifts = (sums[:, 1:] / (sums[:, :1] + prior)).clip(-length, length)
     return Mesh(mesh.vertices + shifts * smoothed(normals, mesh.faces, 1), mesh.faces)

@@ -3,30 +3,30 @@
 import numpy as np
 
 from pcctool.completion.surface.field import PERCENT, interpolated, slopes
+from pcctool.completion.surface.finish import FINE, Finish
 from pcctool.completion.surface.nets import make_well_composed
 from pcctool.completion.surface.parts import fill_cavities, sort_out_parts
 from pcctool.runtime.jit import jit
 
 HALF_THICKNESS = 0.6  # of the thinnest part, which the lattice must not let through
-_VALLEY = 1.4 * PERCENT  # where distances fall to this without reaching zero, there is a thin part
 _MISFIT = 2.0 * PERCENT  # a point farther than this from the predicted surface is of something else, such as a seat
-_REACHES = (3.0, 1.5)  # over which a point's misfit moves the surface, in each round
 _PRIOR = 0.05  # the weight of the network's surface beside that of a measured one
 _BACKING = 0.9  # radius of the ball of solid behind each measured point
 _BORDER = 2
 
 
-def solid_from(distances: np.ndarray, points: np.ndarray, facing: np.ndarray) -> np.ndarray:
+def solid_from(distances: np.ndarray, points: np.ndarray, facing: np.ndarray, finish: Finish = FINE) -> np.ndarray:
     """Return well-composed distances. Measured `points` (N, 3) are seen from `facing` (N, 3), zero if unknown."""
     within = ((points > _BORDER + 1) & (points < np.array(distances.shape) - _BORDER - 2)).all(axis=1)
     points, facing = points[within], facing[within]
-    for reach in _REACHES:
+    for reach in finish.reaches:
         distances = distances - _misfit(distances, points, reach)
     behind = points - _BACKING * np.where(
         facing.any(axis=1, keepdims=True), facing, _limited(slopes(distances, points))
     )
-    distances = distances - (_lowest_around(distances) + HALF_THICKNESS).clip(0, _VALLEY)
-    _add_balls(distances, behind[interpolated(distances, behind) > -0.2], _BACKING)
+    distances = distances - (_lowest_around(distances) + HALF_THICKNESS).clip(0, finish.valley * PERCENT)
+    if finish.backed:
+        _add_balls(distances, behind[interpolated(distances, behind) > -0.2], _BACKING)
     for axis in range(3):
         border = np.moveaxis(distances, axis, 0)
         for plane in (*range(_BORDER), *range(-_BORDER, 0)):
