@@ -92,32 +92,24 @@ class Examples:
     def __call__(self, rng: np.random.Generator) -> Example:
         for _ in range(1000):
             subjects = self.pool.current(rng)
-            maker = _boxed_example if self.boxed else _paired_example if subjects[0].views else _virtual_example
-            if example := maker(subjects, rng):
+            paired = subjects[0].views and not self.boxed
+            if example := _paired_example(subjects, rng) if paired else _virtual_example(subjects, self.boxed, rng):
                 return example
         raise PcctoolError("the scans have too few points; training needs solid objects, and scans that show them")
 
 
-def _virtual_example(subjects: Sequence[Subject], rng: np.random.Generator) -> Example | None:
+def _virtual_example(subjects: Sequence[Subject], boxed: bool, rng: np.random.Generator) -> Example | None:
     labels = [subject.label for subject in subjects]
-    lidar = rng.random() < (_LIDAR_SHARE if any(labels) else _LIDAR_SHARE / 4)
-    subject = subjects[rng.choice(len(subjects), p=_chances(labels, _LABEL_SHARES) if lidar else None)]
+    lidar = boxed or rng.random() < (_LIDAR_SHARE if any(labels) else _LIDAR_SHARE / 4)
+    chances = _chances(labels, _BOXED_SHARES if boxed else _LABEL_SHARES) if lidar else None
+    subject = subjects[rng.choice(len(subjects), p=chances)]
     mesh, to_solid = _stretched(subject, rng)
-    seen = lidar_scan(mesh, subject.label, rng) if lidar else random_scan(mesh, rng)
+    seen = (boxed_scan if boxed else lidar_scan)(mesh, subject.label, rng) if lidar else random_scan(mesh, rng)
     if not lidar and rng.random() < 0.3:
         seen = seen._replace(hints=seen.hints._replace(label=subject.label))
     if len(seen.points) < (LEAST_LABELLED if seen.hints.box else _LEAST_POINTS):
         return None
-    return posed_example(seen, subject.solid, to_solid, mesh.vertices, rng)
-
-
-def _boxed_example(subjects: Sequence[Subject], rng: np.random.Generator) -> Example | None:
-    subject = subjects[rng.choice(len(subjects), p=_chances([subject.label for subject in subjects], _BOXED_SHARES))]
-    mesh, to_solid = _stretched(subject, rng)
-    seen = boxed_scan(mesh, subject.label, rng)
-    if len(seen.points) < LEAST_LABELLED:
-        return None
-    return posed_example(seen, subject.solid, to_solid, mesh.vertices, rng, headed=True)
+    return posed_example(seen, subject.solid, to_solid, mesh.vertices, rng, headed=boxed)
 
 
 def _stretched(subject: Subject, rng: np.random.Generator) -> tuple[Mesh, np.ndarray]:

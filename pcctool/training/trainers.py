@@ -48,17 +48,17 @@ class Trainer(Protocol):
 
 class CompactTrainer:
     def __init__(self, settings: Settings) -> None:
-        self.scratch, self.boxed = settings.scratch, settings.boxed
+        self.scratch = settings.scratch
         scale = settings.scale if self.scratch else None
-        self.model = grnet.first_model(settings.weights, scale, boxed=self.boxed).to(settings.device)
+        self.model = grnet.first_model(settings.weights, scale, boxed=settings.boxed).to(settings.device)
         self.batch_size = settings.batch_size or (64 if settings.device == "cuda" else 16)
 
     def validation(self, subjects: Subjects) -> Validation:
-        cases = cases_of(subjects, grnet.boxed_case_of if self.boxed else grnet.case_of)
+        cases = cases_of(subjects, grnet.boxed_case_of if self.model.architecture.boxed else grnet.case_of)
         return Validation(self.model, cases, functools.partial(grnet.completions, self.model))
 
     def train(self, subjects: Subjects, run: Run, validation: Validation) -> Progress:
-        examples = Examples(subjects, boxed=self.boxed)
+        examples = Examples(subjects, boxed=self.model.architecture.boxed)
         return grnet.train_grnet(self.model, examples, run, self.batch_size, scratch=self.scratch, monitor=validation)
 
     def dump(self, subjects: Subjects, score: Score) -> bytes:

@@ -46,7 +46,7 @@ class Architecture:
 
     @classmethod
     def scaled(cls, scale: int) -> "Architecture":
-        """Return the shipped sizes for a scale of 1, and larger ones above that. Scale 2 takes 13 MB."""
+        """Return the shipped sizes for a scale of 1, and larger ones above that. Scale 2 takes 12 MB."""
         more = scale - 1
         widths = (32 + 16 * more, 64 + 16 * more, 192 + 64 * more)
         return cls(48 + 16 * more, widths, (1 + more, 2 + more // 2, 6 + more), 96 + 32 * more)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pcctool.completion.surface.field import PERCENT, interpolated, slopes
-from pcctool.completion.surface.finish import FINE, Finish
+from pcctool.completion.surface.finish import Finish
 from pcctool.completion.surface.nets import make_well_composed
 from pcctool.completion.surface.parts import fill_cavities, sort_out_parts
 from pcctool.runtime.jit import jit
@@ -15,7 +15,7 @@ _BACKING = 0.9  # radius of the ball of solid behind each measured point
 _BORDER = 2
 
 
-def solid_from(distances: np.ndarray, points: np.ndarray, facing: np.ndarray, finish: Finish = FINE) -> np.ndarray:
+def solid_from(distances: np.ndarray, points: np.ndarray, facing: np.ndarray, finish: Finish) -> np.ndarray:
     """Return well-composed distances. Measured `points` (N, 3) are seen from `facing` (N, 3), zero if unknown."""
     within = ((points > _BORDER + 1) & (points < np.array(distances.shape) - _BORDER - 2)).all(axis=1)
     points, facing = points[within], facing[within]
